@@ -1,0 +1,1 @@
+"""Taskward, the task service for teams of AI agents."""

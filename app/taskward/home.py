@@ -1,0 +1,69 @@
+"""The folder where a server and the commands on the same machine meet."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8750
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def locate(cls) -> "Home":
+        """`TASKWARD_HOME`, or else the user's data folder."""
+        if chosen := os.environ.get("TASKWARD_HOME"):
+            return cls(Path(chosen).expanduser().absolute())
+        from platformdirs import user_data_path  # Slow enough to show in a command's start.
+
+        return cls(user_data_path("taskward", appauthor=False))
+
+    @property
+    def database(self) -> Path:
+        return self.path / "taskward.db"
+
+    @property
+    def admin_token(self) -> Path:
+        return self.path / "admin.token"
+
+    @property
+    def server_url(self) -> Path:
+        """Where the last server started from this home listens, so that commands find any port."""
+        return self.path / "server.url"
+
+
+def read_line(file: Path) -> str | None:
+    """The one line that a file of the home holds, or None if there is none."""
+    try:
+        return file.read_text(encoding="utf-8-sig").strip() or None
+    except FileNotFoundError:
+        return None
+
+
+def write_line(file: Path, line: str, *, replace: bool = True) -> str:
+    """Writes a file whole, for its owner alone, and returns the line that then stands in it.
+
+    Without `replace` the first of several racing processes wins, and the others get its line.
+    """
+    make_private_folder(file.parent)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=file.parent, delete=False) as draft:
+        draft.write(line + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+    try:
+        (os.replace if replace else os.link)(draft.name, file)
+    except FileExistsError:
+        return read_line(file) or write_line(file, line)
+    finally:
+        Path(draft.name).unlink(missing_ok=True)
+    return line
+
+
+def make_private_folder(folder: Path) -> None:
+    if not folder.parent.exists():
+        make_private_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)

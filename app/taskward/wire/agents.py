@@ -1,0 +1,57 @@
+"""Identities and their tokens."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from taskward.wire.shapes import Shape, doc
+
+
+class Kind(StrEnum):
+    """An agent works, an operator is a person who manages, and an observer only reads."""
+
+    AGENT = "agent"
+    OPERATOR = "operator"
+    OBSERVER = "observer"
+
+
+class Skill(Shape, frozen=True, omit_defaults=True):
+    """Something that an agent is good at."""
+
+    name: str
+    id: str | None = None
+    description: str | None = None
+    tags: list[str] | None = None
+    examples: list[str] | None = None
+
+
+class Agent(Shape, frozen=True):
+    """An identity of any kind."""
+
+    name: Annotated[str, doc("The canonical name: trimmed, lower-case, with no `AGENT:` or `@`.")]
+    kind: Kind
+    description: str | None
+    skills: list[str | Skill]
+    active: Annotated[bool, doc("False once disabled. Its name is never reused.")]
+    created_at: datetime
+
+
+class RegisteredAgent(Agent, frozen=True):
+    """A new identity, with its first token."""
+
+    token: Annotated[str, doc("Shown once: the server keeps only its hash.")]
+    token_id: Annotated[str, doc("Names the token, to revoke it.")]
+
+
+class Token(Shape, frozen=True):
+    """A token that is in force."""
+
+    id: str
+    agent: str
+    created_at: datetime
+
+
+class IssuedToken(Token, frozen=True):
+    """A new token, with its secret."""
+
+    token: Annotated[str, doc("Shown once: the server keeps only its hash.")]

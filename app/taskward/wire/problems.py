@@ -1,0 +1,63 @@
+"""Errors, as RFC 9457 problem details."""
+
+from enum import StrEnum
+from typing import Annotated, Self
+
+from taskward.wire.shapes import Shape, doc
+from taskward.wire.tasks import Task
+
+
+class Code(StrEnum):
+    """Every stable error code, with its HTTP status."""
+
+    status: int
+
+    def __new__(cls, code: str, status: int) -> Self:
+        member = str.__new__(cls, code)
+        member._value_ = code
+        member.status = status
+        return member
+
+    UNAUTHORIZED = "unauthorized", 401
+    FORBIDDEN = "forbidden", 403
+    NOT_ASSIGNEE = "not_assignee", 403
+    NOT_ORIGINATOR = "not_originator", 403
+    OWN_BROADCAST = "own_broadcast", 403
+    NOT_FOUND = "not_found", 404
+    METHOD_NOT_ALLOWED = "method_not_allowed", 405
+    ALREADY_CLAIMED = "already_claimed", 409
+    BLOCKED = "blocked", 409
+    FENCED = "fenced", 409
+    INVALID_TRANSITION = "invalid_transition", 409
+    NAME_TAKEN = "name_taken", 409
+    OWNER_UNKNOWN = "owner_unknown", 409
+    STATE_MISMATCH = "state_mismatch", 409
+    CURSOR_EXPIRED = "cursor_expired", 410
+    VERSION_MISMATCH = "version_mismatch", 412
+    TOO_LARGE = "too_large", 413
+    IDEMPOTENCY_KEY_REUSED = "idempotency_key_reused", 422
+    INVALID_REQUEST = "invalid_request", 422
+    UNKNOWN_RECIPIENT = "unknown_recipient", 422
+    RATE_LIMITED = "rate_limited", 429
+    INTERNAL_ERROR = "internal_error", 500
+    UNAVAILABLE = "unavailable", 503
+
+
+class FieldError(Shape, frozen=True):
+    """What is wrong with one field of a request."""
+
+    field: str
+    message: str
+
+
+class Problem(Shape, frozen=True, omit_defaults=True):
+    """A refusal or a failure."""
+
+    type: str
+    title: str
+    status: int
+    # Text, not the enum, so that a client can read a newer server's refusals.
+    code: Annotated[str, doc("Stable: branch on this.")]
+    detail: Annotated[str, doc("What happened, and what to do next.")]
+    task: Annotated[Task | None, doc("The task as it is now, on a conflict about one.")] = None
+    errors: Annotated[list[FieldError] | None, doc("The fields at fault, on `invalid_request`.")] = None
