@@ -1,0 +1,145 @@
+"""Databases and servers for the whole suite.
+
+`database_url`, `server`, `replica` and `private_server` run a test once on each database. A test that
+concerns only one says so with `@pytest.mark.only("sqlite")`.
+"""
+
+import os
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.postgres import Cluster, Postgres  # noqa: E402
+from tests.support.programs import Missing  # noqa: E402
+from tests.support.servers import Server  # noqa: E402
+
+NOT_INSTALLED = "not installed: "
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only(database): run on 'sqlite' or 'postgresql' alone")
+
+
+def pytest_generate_tests(metafunc):
+    if "database_kind" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only")
+        metafunc.parametrize("database_kind", only.args if only else ["sqlite", "postgresql"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    with _skip_if_missing():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with _skip_if_missing():
+        return (yield)
+
+
+@contextmanager
+def _skip_if_missing():
+    try:
+        yield
+    except Missing as program:
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            pytest.fail(f"{program} is not installed, and CI may skip nothing", pytrace=False)
+        pytest.skip(f"{NOT_INSTALLED}{program}")
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = [str(report.longrepr[-1]) for report in terminalreporter.stats.get("skipped", [])]
+    programs = [reason.partition(NOT_INSTALLED)[2] for reason in reasons if NOT_INSTALLED in reason]
+    for program in sorted(set(programs)):
+        warning = f"{program} IS NOT INSTALLED: {programs.count(program)} TESTS DID NOT RUN"
+        terminalreporter.write_sep("!", warning, red=True, bold=True)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """`with empty_database(kind) as url`. PostgreSQL starts at its first use, once for each test process.
+
+    A test that stops or restarts PostgreSQL makes a `Cluster` of its own.
+    """
+    with ExitStack() as stack:
+
+        @cache
+        def postgres():
+            url = os.environ.get("TASKWARD_TEST_DATABASE_URL")
+            return Postgres(url) if url else stack.enter_context(Cluster())
+
+        def make(kind):
+            if kind == "postgresql":
+                return postgres().database()
+            return nullcontext(f"sqlite:///{tmp_path_factory.mktemp('database') / 'taskward.db'}")
+
+        yield make
+
+
+@pytest.fixture
+def new_database(empty_database):
+    """Makes empty databases that last for the test: `new_database("postgresql")` is a URL."""
+    with ExitStack() as stack:
+        yield lambda kind: stack.enter_context(empty_database(kind))
+
+
+@pytest.fixture
+def database_url(database_kind, new_database):
+    """An empty database, with no tables yet."""
+    return new_database(database_kind)
+
+
+@pytest.fixture
+def start_server(tmp_path_factory, new_database):
+    """Starts servers that end with the test, and before its databases go.
+
+    `start_server(url, rate_limit=5)` takes `Server`'s arguments; a second call with that URL gives a replica.
+    With `wait=False` the caller awaits `ready()`, so that several can start at once.
+    """
+    with ExitStack() as stack:
+
+        def start(database_url=None, *, wait=True, **options):
+            server = stack.push(Server(tmp_path_factory.mktemp("server"), database_url, **options))
+            stack.callback(lambda: print(f"Log of {server.url}:\n{server.log[-4000:]}"))
+            return server.start() if wait else server.spawn()
+
+        yield start
+
+
+@pytest.fixture
+def private_server(database_url, start_server):
+    """A server on an empty database, for a test that moves the clock, holds the lock or stops it."""
+    return start_server(database_url)
+
+
+@pytest.fixture(scope="session")
+def shared_server(empty_database, tmp_path_factory):
+    """`shared_server(kind, number)` is one of the processes that serve the shared database of that kind."""
+    urls, servers = {}, {}
+    with ExitStack() as stack:
+
+        def get(kind, number=0):
+            if kind not in urls:
+                urls[kind] = stack.enter_context(empty_database(kind))
+            if (kind, number) not in servers:
+                folder = tmp_path_factory.mktemp("shared")
+                servers[kind, number] = stack.enter_context(Server(folder, urls[kind]))
+            return servers[kind, number]
+
+        yield get
+
+
+@pytest.fixture
+def server(database_kind, shared_server):
+    """The shared server. Use unique names and queues on it, and leave its clock and process alone."""
+    return shared_server(database_kind)
+
+
+@pytest.fixture
+def replica(database_kind, shared_server):
+    """A second process on the database of `server`."""
+    return shared_server(database_kind, 1)

@@ -1,0 +1,122 @@
+"""Real PostgreSQL, for the suite and the benchmark. Nothing here needs pytest."""
+
+import atexit
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+
+from tests.support.programs import Missing, free_port
+from tests.support.waiting import until
+
+
+def find_binaries():
+    """The folder that holds both `initdb` and `postgres`. PATH may have only wrappers, or only clients."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
+    on_path = [(Path(folder) / "initdb").resolve().parent for folder in os.get_exec_path()]
+    for folder in debian + on_path:
+        if all(os.access(folder / name, os.X_OK) for name in ("initdb", "postgres")):
+            return folder
+    raise Missing("PostgreSQL")
+
+
+def unprivileged(folder):
+    """Arguments for `subprocess` that run a program in `folder`, as `postgres` if we are root."""
+    if os.geteuid() != 0:
+        return {"cwd": folder}
+    import pwd
+
+    try:
+        account = pwd.getpwnam("postgres")
+    except KeyError:
+        account = pwd.getpwnam("nobody")
+    for path in (folder, *folder.iterdir()):
+        os.chown(path, account.pw_uid, account.pw_gid)
+    return {"cwd": folder, "user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+
+
+class Postgres:
+    """A running PostgreSQL. Tests work in databases of their own, so what it already holds is safe."""
+
+    def __init__(self, url):
+        self.url = url
+
+    @contextmanager
+    def database(self):
+        """The URL of a new, empty database, which is dropped afterwards."""
+        name = f"taskward_test_{secrets.token_hex(6)}"
+        self._run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
+        parts = urlsplit(self.url)
+        try:
+            yield f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
+        finally:
+            self._run(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _run(self, statement):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(statement)
+
+
+class Cluster(Postgres):
+    """A throw-away cluster, as a context manager. `durable` keeps fsync on, as a benchmark must."""
+
+    def __init__(self, *, durable=False):
+        self._binaries = find_binaries()
+        self._durable = durable
+        self._password = secrets.token_hex(12)
+        self._process = None
+        self.port = free_port()
+        super().__init__(f"postgresql://postgres:{self._password}@127.0.0.1:{self.port}/postgres")
+
+    def __enter__(self):
+        # Not under pytest's own temporary folder, which the postgres user may not enter.
+        self._folder = Path(tempfile.mkdtemp(prefix="taskward-postgres-"))
+        atexit.register(self.__exit__)
+        (self._folder / "password").write_text(self._password)
+        self._account = unprivileged(self._folder)
+        options = "-D data -U postgres -E UTF8 --locale=C -A scram-sha-256 --pwfile=password --no-sync"
+        made = subprocess.run(
+            [self._binaries / "initdb", *options.split()], capture_output=True, text=True, **self._account
+        )
+        assert made.returncode == 0, f"initdb failed:\n{made.stderr}"
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        atexit.unregister(self.__exit__)
+
+    def start(self):
+        settings = {
+            "port": self.port,
+            "listen_addresses": "127.0.0.1",
+            "unix_socket_directories": "",
+            "max_connections": 300,
+            "fsync": "on" if self._durable else "off",
+        }
+        command = [self._binaries / "postgres", "-D", "data", *(f"--{k}={v}" for k, v in settings.items())]
+        with (self._folder / "log").open("ab") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._account)
+        until(self._answers, "PostgreSQL to start", seconds=60)
+
+    def stop(self):
+        """Drops every connection and stops, without a checkpoint. `start` recovers what was committed."""
+        if self._process and self._process.poll() is None:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait(60)
+
+    def _answers(self):
+        assert self._process.poll() is None, f"PostgreSQL exited:\n{(self._folder / 'log').read_text()}"
+        try:
+            self._run("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
