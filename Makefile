@@ -1,0 +1,65 @@
+# Each target installs what it needs into .venv. ARGS goes to the target's program:
+#   make run ARGS="--port 9000"      make test ARGS="-k claim"      make bench ARGS="--help"
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+RUNTIME := $(VENV)/.runtime-installed
+TOOLS := $(VENV)/.tools-installed
+
+.PHONY: help run test lint format openapi docs bench constraints
+
+help:
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+run: $(RUNTIME) ## Start the server on http://127.0.0.1:8750
+	@exec $(BIN)/taskward serve $(ARGS)
+
+test: $(TOOLS) ## Run the tests on SQLite and PostgreSQL
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+lint: $(TOOLS) ## Check style, types, layers and the OpenAPI document
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m taskward.server.openapi > $(VENV)/openapi.json
+	@diff -u openapi/openapi.json $(VENV)/openapi.json || { echo "openapi/openapi.json is stale: run 'make openapi'." >&2; exit 1; }
+
+format: $(TOOLS) ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+openapi: $(RUNTIME) ## Regenerate openapi/openapi.json
+	$(BIN)/python -m taskward.server.openapi > $(VENV)/openapi.json
+	mv $(VENV)/openapi.json openapi/openapi.json
+
+docs: $(RUNTIME) ## Redraw the state diagram in docs/tasks.md
+	$(BIN)/python -m tests.docs.state_diagram
+
+bench: $(TOOLS) ## Measure speed and memory beside a server with no database
+	$(BIN)/python -m bench $(ARGS)
+
+constraints: | $(BIN)/pip ## Pin what pyproject.toml needs; ARGS=--upgrade moves to the newest
+	$(INSTALL) uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
+
+$(RUNTIME): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Taskward into $(VENV) ..."
+	@$(INSTALL) --constraint constraints.txt --editable .
+	@touch $@
+
+$(TOOLS): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Taskward and its development tools into $(VENV) ..."
+	@$(INSTALL) --constraint constraints.txt --editable ".[dev]"
+	@touch $(RUNTIME) $@
+
+# pip is the last thing that venv makes, so an attempt that failed halfway is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Taskward needs Python 3.11 or later, but '$(PYTHON)' is $$($(PYTHON) --version 2>/dev/null || echo missing)." >&2; \
+		echo "Name a newer one, such as: make $(MAKECMDGOALS) PYTHON=python3.13" >&2; exit 1; }
+	@$(PYTHON) -m venv $(VENV)
