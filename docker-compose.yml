@@ -57,8 +57,8 @@ configs:
         access_log off;
         upstream replicas {
           least_conn;
-          server replica-1:8750;
-          server replica-2:8750;
+          server replica-1:8750 fail_timeout=2s;
+          server replica-2:8750 fail_timeout=2s;
           keepalive 64;
         }
         server {
