@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.postgres import Cluster, Postgres  # noqa: E402
 from tests.support.programs import Missing  # noqa: E402
-from tests.support.servers import Server  # noqa: E402
+from tests.support.servers import Server, unique  # noqa: E402
 
 NOT_INSTALLED = "not installed: "
 
@@ -112,25 +112,24 @@ def start_server(tmp_path_factory, new_database):
 
 @pytest.fixture
 def private_server(database_url, start_server):
-    """A server on an empty database, for a test that moves the clock, holds the lock or stops it."""
+    """A server on an empty database, for a test that stops it or needs all of it."""
     return start_server(database_url)
 
 
 @pytest.fixture(scope="session")
 def shared_server(empty_database, tmp_path_factory):
     """`shared_server(kind, number)` is one of the processes that serve the shared database of that kind."""
-    urls, servers = {}, {}
     with ExitStack() as stack:
 
-        def get(kind, number=0):
-            if kind not in urls:
-                urls[kind] = stack.enter_context(empty_database(kind))
-            if (kind, number) not in servers:
-                folder = tmp_path_factory.mktemp("shared")
-                servers[kind, number] = stack.enter_context(Server(folder, urls[kind]))
-            return servers[kind, number]
+        @cache
+        def database(kind, group):
+            return stack.enter_context(empty_database(kind))
 
-        yield get
+        @cache
+        def process(kind, number, group):
+            return stack.enter_context(Server(tmp_path_factory.mktemp(group), database(kind, group)))
+
+        yield lambda kind, number=0, group="shared": process(kind, number, group)
 
 
 @pytest.fixture
@@ -143,3 +142,25 @@ def server(database_kind, shared_server):
 def replica(database_kind, shared_server):
     """A second process on the database of `server`."""
     return shared_server(database_kind, 1)
+
+
+@pytest.fixture
+def clocked_server(database_kind, shared_server):
+    """Another shared server, whose clock tests may advance."""
+    return shared_server(database_kind, group="clocked")
+
+
+@pytest.fixture
+def planner(server):
+    return server.agent(unique("planner"))
+
+
+@pytest.fixture
+def worker(server):
+    return server.agent(unique("worker"))
+
+
+@pytest.fixture
+def queue():
+    """A queue of the test's own: a claim that names none would take other tests' broadcasts."""
+    return unique("queue")

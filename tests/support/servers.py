@@ -57,6 +57,15 @@ def refused(reply, status, code):
     return problem
 
 
+def invalid(reply, field):
+    """Checks that a reply refuses a request because of this field, and returns what it says of it."""
+    problem = refused(reply, 422, "invalid_request")
+    messages = [error["message"] for error in problem["errors"] if field in error["field"]]
+    assert messages, problem
+    assert field in problem["detail"]
+    return " ".join(messages)
+
+
 class Caller(httpx.Client):
     """An httpx client that holds one identity's token, with short forms of the usual requests."""
 
