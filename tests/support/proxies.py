@@ -21,7 +21,8 @@ def nginx(*servers):
         events {{}}
         http {{
             access_log off;
-            {"".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))}
+            client_body_temp_path body; proxy_temp_path proxy;
+            fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
             upstream taskward {{ {"".join(f"server 127.0.0.1:{server.port};" for server in servers)} }}
             server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://taskward; }} }}
         }}
