@@ -1,0 +1,170 @@
+"""The conventions of the API, as plans: keys, retries, problems, pages and long polls."""
+
+import logging
+import math
+import random
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from taskward.client.encoding import Fields, encode_body, encode_query
+from taskward.client.endpoint import Address
+from taskward.client.errors import ApiError, TaskwardError, UnexpectedReply, Unreachable
+from taskward.client.plans import Emit, Feed, NoReply, Pause, Plan, Reply, Result, Send, now
+from taskward.wire import Page, Problem
+
+LONGEST_POLL = 60.0
+LARGEST_PAGE = 500
+# 502 and 504 are how a proxy says that it lost the reply.
+_PASSING = {429, 502, 503, 504}
+
+log = logging.getLogger("taskward.client")
+
+
+@dataclass
+class Caller:
+    address: Address
+    token: str = field(repr=False)
+    timeout: float
+    retry_seconds: float
+    first_contact_seconds: float
+    _has_connected: bool = False
+
+    def with_patience(self, seconds: float) -> "Caller":
+        return replace(
+            self, timeout=min(self.timeout, seconds), retry_seconds=min(self.retry_seconds, seconds)
+        )
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        reply: type[Result],
+        body: Fields | None = None,
+        *,
+        query: Fields | None = None,
+        headers: Mapping[str, str] | None = None,
+        key: str | None = None,
+        wait: float = 0,
+        within: float | None = None,
+    ) -> Plan[Result]:
+        """One request, tried until it is answered. `within` bounds the whole of it, in seconds."""
+        headers = dict(headers or {})
+        if method != "GET":
+            headers["Idempotency-Key"] = key or uuid.uuid4().hex
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+        content = None if body is None else encode_body(body)
+        # A third, so that one request that hangs leaves time for another.
+        timeout = self.timeout + wait if within is None else min(self.timeout, within / 3)
+        send = self.request(method, path + encode_query(query or {}), headers, content, timeout)
+        answer = yield from self.exchange(send, within)
+        try:
+            return msgspec.json.decode(answer.content or b"null", type=reply)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self.unexpected(f"a reply that this client cannot read ({error})") from error
+
+    def pages(
+        self, path: str, page: type[Page[Result]], query: Fields, limit: int | None = None
+    ) -> Feed[Result]:
+        """Emits a list's items, or its first `limit`."""
+        left = math.inf if limit is None else limit
+        cursor = None
+        while left > 0:
+            paging = {"cursor": cursor, "limit": min(left, LARGEST_PAGE)}
+            found = yield from self.call("GET", path, page, query={**query, **paging})
+            for item in found.items:
+                yield Emit(item)
+            if not found.has_more:
+                return
+            cursor, left = found.next_cursor, left - len(found.items)
+
+    def request(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        content: bytes | None,
+        timeout: float,
+        *,
+        stream: bool = False,
+    ) -> Send:
+        headers = {"Authorization": f"Bearer {self.token}", **headers}
+        return Send(method, self.address.url + target, headers, content, timeout, stream)
+
+    def exchange(self, send: Send, within: float | None = None) -> Plan[Reply]:
+        """Sends the very same request, key and all, until a reply comes that is worth keeping."""
+        began, first_failure, backoff, maybe_applied = now(), None, 0.1, False
+        while True:
+            least = 0.0
+            try:
+                reply: Reply = yield send
+            except NoReply as failure:
+                self._has_connected |= failure.connected
+                maybe_applied |= failure.connected
+                error: TaskwardError = self._unreachable(send, str(failure), maybe_applied)
+            else:
+                self._has_connected = True
+                if reply.status < 300:
+                    return reply
+                maybe_applied |= reply.status in (502, 504)
+                error = self._refusal(send, reply, maybe_applied)
+                if reply.status not in _PASSING:
+                    raise error
+                least = _retry_after(reply)
+
+            if first_failure is None:
+                first_failure = now()
+                if self._has_connected:
+                    log.info("%s Trying again.", error)
+            # Counted from the failure, since a long poll may have waited for a minute before it.
+            patience = self.retry_seconds if self._has_connected else self.first_contact_seconds
+            left = (first_failure + patience if within is None else began + within) - now()
+            if left <= least:
+                raise error
+            yield Pause(min(left, least + backoff * random.uniform(0.5, 1)))
+            backoff = min(backoff * 2, 3.0)
+
+    def unexpected(self, what: str) -> UnexpectedReply:
+        return UnexpectedReply(
+            f"{self.address.url} sent {what}. Check that it is the URL of a Taskward server."
+        )
+
+    def _refusal(self, send: Send, reply: Reply, maybe_applied: bool) -> TaskwardError:
+        try:
+            return ApiError.of(msgspec.json.decode(reply.content, type=Problem))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            if reply.status in _PASSING:
+                return self._unreachable(send, f"HTTP {reply.status} from a proxy", maybe_applied)
+            moved = f" to {reply.headers['location']}" if "location" in reply.headers else ""
+            return self.unexpected(f"HTTP {reply.status}{moved}")
+
+    def _unreachable(self, send: Send, reason: str, maybe_applied: bool) -> Unreachable:
+        reason = re.sub(r"^\[Errno -?\d+\] ", "", reason).rstrip(".")
+        error = Unreachable(f"No reply from {self.address.url} ({reason}).")
+        error.idempotency_key = send.headers.get("Idempotency-Key")
+        error.maybe_applied = maybe_applied and error.idempotency_key is not None
+        return error
+
+
+class Routes:
+    """A group of routes, mixed into both clients."""
+
+    _api: Caller
+
+
+def polls(seconds: float | None) -> Iterator[float]:
+    """Cuts a wait of any length (None is for ever) into waits that the server takes: at least one."""
+    end = math.inf if seconds is None else now() + seconds
+    while True:
+        yield round(max(0.0, min(end - now(), LONGEST_POLL)), 3)
+        if now() >= end:
+            return
+
+
+def _retry_after(reply: Reply) -> float:
+    seconds = reply.headers.get("retry-after", "")
+    return float(seconds) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", seconds) else 0.0

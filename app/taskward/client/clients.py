@@ -1,0 +1,106 @@
+"""The two clients: the same routes, with a blocking or an asyncio driver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Self, Unpack
+
+from taskward.client.calls import Caller
+from taskward.client.claims import AsyncClaim, Claim
+from taskward.client.endpoint import Address, locate_token
+from taskward.client.plans import Awaiting, Blocking, now
+from taskward.client.routes.agents import AgentRoutes
+from taskward.client.routes.events import EventRoutes
+from taskward.client.routes.queues import QueueRoutes
+from taskward.client.routes.tasks import TaskRoutes
+from taskward.client.routes.work import DEFAULT_LEASE_SECONDS, Wanted, WorkRoutes
+
+
+class _Api(AgentRoutes, TaskRoutes, WorkRoutes, EventRoutes, QueueRoutes, ABC):
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 30,
+        retry_seconds: float = 30,
+        first_contact_seconds: float | None = None,
+    ) -> None:
+        """Finds the server and the token, and makes no request yet.
+
+        `timeout` bounds each try, on top of a long poll's wait. A call is retried for `retry_seconds` from
+        its first failure, or for `first_contact_seconds` if this client has never reached the server.
+        """
+        address = Address.locate(url)
+        first_contact = retry_seconds if first_contact_seconds is None else first_contact_seconds
+        self._api = Caller(address, locate_token(address, token), timeout, retry_seconds, first_contact)
+        self._connect(address)
+
+    @abstractmethod
+    def _connect(self, address: Address) -> None:
+        """Makes the driver. Only this imports httpx, which would double the time of `taskward --help`."""
+
+    @property
+    def url(self) -> str:
+        return self._api.address.url
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+
+class Client(_Api, Blocking):
+    """The blocking client. Threads may share one."""
+
+    def _connect(self, address: Address) -> None:
+        from taskward.client.drivers import BlockingDriver
+
+        self._driver = BlockingDriver(address)
+
+    @contextmanager
+    def claim(self, **wanted: Unpack[Wanted]) -> Iterator[Claim | None]:
+        """Claims the next task, and renews its lease inside the block. None if there was none in `wait`."""
+        lease, asked_at = wanted.setdefault("lease_seconds", DEFAULT_LEASE_SECONDS), now()
+        if tasks := self.claim_tasks(limit=1, **wanted):
+            claim = Claim(self._api, tasks[0], lease, asked_at)
+            with claim._held(self._driver):
+                yield claim
+        else:
+            yield None
+
+    def close(self) -> None:
+        self._driver.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Api, Awaiting):
+    """The asyncio client. Await what `Client` returns, and use `async for` and `async with`."""
+
+    def _connect(self, address: Address) -> None:
+        from taskward.client.drivers import AsyncDriver
+
+        self._driver = AsyncDriver(address)
+
+    @asynccontextmanager
+    async def claim(self, **wanted: Unpack[Wanted]) -> AsyncIterator[AsyncClaim | None]:
+        """Claims the next task, and renews its lease inside the block. None if there was none in `wait`."""
+        lease, asked_at = wanted.setdefault("lease_seconds", DEFAULT_LEASE_SECONDS), now()
+        if tasks := await self.claim_tasks(limit=1, **wanted):
+            claim = AsyncClaim(self._api, tasks[0], lease, asked_at)
+            async with claim._held(self._driver):
+                yield claim
+        else:
+            yield None
+
+    async def aclose(self) -> None:
+        await self._driver.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

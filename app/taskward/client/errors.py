@@ -1,0 +1,157 @@
+"""What the client raises: one class for each of the server's codes, and a few of its own."""
+
+from typing import ClassVar
+
+from taskward.wire import Code, FieldError, Problem, Task
+
+
+class TaskwardError(Exception):
+    """The base of every error of the client."""
+
+
+class BadSettings(TaskwardError, ValueError):
+    """The URL or the token is missing or malformed."""
+
+
+class InvalidContent(TaskwardError, ValueError):
+    """A value would not arrive as it is, so nothing was sent."""
+
+
+class Unreachable(TaskwardError, ConnectionError):
+    """No reply came in time. If `maybe_applied`, send the write again with `idempotency_key`."""
+
+    maybe_applied: bool = False
+    idempotency_key: str | None = None
+
+
+class UnexpectedReply(TaskwardError):
+    """Something answered, but not as Taskward does."""
+
+
+class LeaseLost(TaskwardError):
+    """A claim's lease could not be renewed in time."""
+
+
+class WaitTimeout(TaskwardError, TimeoutError):
+    """The time to wait is over. The task goes on."""
+
+    task: Task
+
+
+class ApiError(TaskwardError):
+    """The server refused. A code that this release doesn't know is raised as this class itself."""
+
+    _by_code: ClassVar[dict[str, type["ApiError"]]] = {}
+
+    def __init_subclass__(cls, code: Code | None = None) -> None:
+        if code:
+            cls._by_code[code] = cls
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.code: str = problem.code
+        self.status: int = problem.status
+        self.detail: str = problem.detail
+        self.task: Task | None = problem.task
+        self.errors: list[FieldError] = problem.errors or []
+
+    def __str__(self) -> str:
+        unsaid = [f"{e.field}: {e.message}" for e in self.errors if e.message not in self.detail]
+        return " ".join([self.detail, *unsaid])
+
+    @classmethod
+    def of(cls, problem: Problem) -> "ApiError":
+        return cls._by_code.get(problem.code, ApiError)(problem)
+
+
+class Unauthorized(ApiError, code=Code.UNAUTHORIZED):
+    """The token is unknown or revoked, or its agent is disabled."""
+
+
+class Forbidden(ApiError, code=Code.FORBIDDEN):
+    """This kind of identity may not do that."""
+
+
+class NotAssignee(ApiError, code=Code.NOT_ASSIGNEE):
+    """Only the task's assignee may do that."""
+
+
+class NotOriginator(ApiError, code=Code.NOT_ORIGINATOR):
+    """Only the task's originator may do that."""
+
+
+class OwnBroadcast(ApiError, code=Code.OWN_BROADCAST):
+    """An agent cannot claim its own broadcast."""
+
+
+class NotFound(ApiError, code=Code.NOT_FOUND):
+    """It does not exist, or the caller may not see it."""
+
+
+class MethodNotAllowed(ApiError, code=Code.METHOD_NOT_ALLOWED):
+    """The route does not take that method."""
+
+
+class AlreadyClaimed(ApiError, code=Code.ALREADY_CLAIMED):
+    """The task was claimed before; `task.assignee` is the winner."""
+
+
+class Blocked(ApiError, code=Code.BLOCKED):
+    """The task waits for what `task.blocked_by` lists."""
+
+
+class Fenced(ApiError, code=Code.FENCED):
+    """The caller does not hold the task, or no longer does. It must stop work on it."""
+
+
+class InvalidTransition(ApiError, code=Code.INVALID_TRANSITION):
+    """The task cannot go from its state to that one."""
+
+
+class NameTaken(ApiError, code=Code.NAME_TAKEN):
+    """An identity has that name, or once had it."""
+
+
+class OwnerUnknown(ApiError, code=Code.OWNER_UNKNOWN):
+    """The owner of this imported task cannot be proved."""
+
+
+class StateMismatch(ApiError, code=Code.STATE_MISMATCH):
+    """The task is not in `expected_state`."""
+
+
+class CursorExpired(ApiError, code=Code.CURSOR_EXPIRED):
+    """The events after that cursor are no longer kept."""
+
+
+class VersionMismatch(ApiError, code=Code.VERSION_MISMATCH):
+    """The task is not at `expected_version`."""
+
+
+class TooLarge(ApiError, code=Code.TOO_LARGE):
+    """The request or the result is over a limit of the server."""
+
+
+class IdempotencyKeyReused(ApiError, code=Code.IDEMPOTENCY_KEY_REUSED):
+    """The key came before with another request."""
+
+
+class InvalidRequest(ApiError, code=Code.INVALID_REQUEST):
+    """The request is malformed; `errors` names the fields."""
+
+
+class UnknownRecipient(ApiError, code=Code.UNKNOWN_RECIPIENT):
+    """No active agent has that name."""
+
+
+class RateLimited(ApiError, code=Code.RATE_LIMITED):
+    """The caller stayed over its rate limit for as long as the client retried."""
+
+
+class InternalError(ApiError, code=Code.INTERNAL_ERROR):
+    """The server failed; its log says why."""
+
+
+class Unavailable(ApiError, code=Code.UNAVAILABLE):
+    """The database stayed busy or out of reach for as long as the client retried."""

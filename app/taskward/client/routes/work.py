@@ -1,0 +1,123 @@
+"""Claims, heartbeats and transitions."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+from taskward.client.calls import Caller, Routes, polls
+from taskward.client.encoding import Fields, segment
+from taskward.client.errors import Fenced
+from taskward.client.plans import Plan, route
+from taskward.wire import Artifact, Check, Claims, State, Task
+
+DEFAULT_LEASE_SECONDS = 60
+
+
+class Wanted(TypedDict, total=False):
+    """What a claim asks for. `wait` is any number of seconds, or None for ever."""
+
+    queues: str | Sequence[str] | None
+    task_id: str | None
+    worker_id: str | None
+    lease_seconds: float
+    wait: float | None
+
+
+class Report(TypedDict, total=False):
+    """What may come with any change."""
+
+    data: Any
+    artifacts: Sequence[Artifact | dict[str, Any]] | None
+    check: Check | dict[str, Any] | None
+    expected_state: State | str | None
+    expected_version: int | None
+    idempotency_key: str | None
+
+
+class Change(Report, total=False):
+    fence: int | None
+
+
+class WorkRoutes(Routes):
+    @route
+    def claim_tasks(self, *, limit: int = 1, **wanted: Unpack[Wanted]) -> Plan[list[Task]]:
+        """Claims up to `limit` tasks. The caller must renew their leases; `claim` does that for one."""
+        queues = wanted.get("queues")
+        body = {**wanted, "queues": [queues] if isinstance(queues, str) else queues, "limit": limit}
+        for wait in polls(wanted.get("wait", 0)):
+            try:
+                won = yield from self._api.call(
+                    "POST", "/v1/claims", Claims, {**body, "wait": wait}, wait=wait
+                )
+            except Fenced:
+                # The reply was lost, and what it had won ended before the retry. Other tasks may wait.
+                if wanted.get("task_id"):
+                    raise
+            else:
+                if won.tasks:
+                    return won.tasks
+        return []
+
+    @route
+    def heartbeat(self, task_id: str, fence: int, *, note: str | None = None) -> Plan[Task]:
+        """Renews a lease, or raises `Fenced`. It is the check to make before a side effect."""
+        return renew(self._api, task_id, fence, note)
+
+    @route
+    def start(self, task_id: str, **change: Unpack[Change]) -> Plan[Task]:
+        """Claims one task with no lease, so that it needs no heartbeat and no fence."""
+        return patch(self._api, task_id, State.WORKING, change)
+
+    @route
+    def note(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
+        """Reports progress, or adds artifacts, on a Working task."""
+        return patch(self._api, task_id, None, change, message=message)
+
+    @route
+    def complete(
+        self, task_id: str, output: Any = None, *, message: str | None = None, **change: Unpack[Change]
+    ) -> Plan[Task]:
+        return patch(self._api, task_id, State.COMPLETED, change, output=output, message=message)
+
+    @route
+    def fail(
+        self, task_id: str, message: str | None = None, *, output: Any = None, **change: Unpack[Change]
+    ) -> Plan[Task]:
+        return patch(self._api, task_id, State.FAILED, change, message=message, output=output)
+
+    @route
+    def reject(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
+        return patch(self._api, task_id, State.REJECTED, change, message=message)
+
+    @route
+    def ask(
+        self, task_id: str, message: str, *, needs_human: bool | None = None, **change: Unpack[Change]
+    ) -> Plan[Task]:
+        """Asks the originator, or with `needs_human` an operator. It ends the lease, if there is one."""
+        return patch(
+            self._api, task_id, State.INPUT_REQUIRED, change, message=message, needs_human=needs_human
+        )
+
+    @route
+    def answer(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
+        # On a Submitted task the same request would be a claim.
+        change.setdefault("expected_state", State.INPUT_REQUIRED)
+        return patch(self._api, task_id, State.WORKING, change, message=message)
+
+    @route
+    def cancel(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
+        return patch(self._api, task_id, State.CANCELED, change, message=message)
+
+
+def patch(api: Caller, task_id: str, state: State | None, change: Fields, **more: object) -> Plan[Task]:
+    body = {"state": state, **change, **more}
+    version, key = body.pop("expected_version", None), body.pop("idempotency_key", None)
+    headers = {} if version is None else {"If-Match": f'"{version}"'}
+    path = f"/v1/tasks/{segment(task_id)}"
+    return api.call("PATCH", path, Task, body, headers=headers, key=None if key is None else str(key))
+
+
+def renew(
+    api: Caller, task_id: str, fence: int, note: str | None = None, within: float | None = None
+) -> Plan[Task]:
+    path = f"/v1/tasks/{segment(task_id)}/heartbeat"
+    return api.call("POST", path, Task, {"fence": fence, "note": note}, within=within)
