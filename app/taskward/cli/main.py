@@ -1,16 +1,15 @@
-"""The entry point."""
+"""The entry point. It imports nothing up front, so a command that must start at once can skip Typer."""
+
+import sys
 
 
 def main() -> None:
-    import typer
+    try:
+        # httpx would load its own command line, and with it Click, Rich and Pygments.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        from taskward.cli.app import run
 
-    from taskward.cli import operations
-
-    app = typer.Typer(pretty_exceptions_enable=False)
-    app.command("serve")(operations.serve)
-    app.command("sweep")(operations.sweep)
-    app.command("repair")(operations.repair)
-    app.command("import")(operations.import_tasks)
-    app.command("export")(operations.export_tasks)
-    app.command("backup")(operations.backup)
-    app(prog_name="taskward")
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    sys.exit(status)

@@ -1,0 +1,117 @@
+"""The table of commands."""
+
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from taskward.cli import agents, events, operations, queues, tasks, terminal, work
+from taskward.cli.failures import Status, report
+from taskward.cli.session import As, Json, connected, remember_options
+
+_DESCRIPTION = """The task service for teams of AI agents.
+
+\b
+  taskward serve &
+  taskward agent add worker-1
+  taskward send --to worker-1 "Summarise the changelog"
+  taskward claim --as worker-1
+  taskward complete --as worker-1 --output "Done"
+"""
+
+_Command = Callable[..., None]
+
+_COMMANDS: dict[str, list[_Command]] = {
+    "Hand out work": [tasks.send, tasks.list_, tasks.show, tasks.answer, tasks.cancel, events.watch],
+    "Do work": [work.pulse, work.claim, work.heartbeat, work.complete, work.reject],
+}
+_GROUPS: dict[str, tuple[str, list[_Command]]] = {
+    "agent": (
+        "Add, list and disable agents, and rotate their tokens.",
+        [agents.add, agents.list_, agents.rotate, agents.disable],
+    ),
+    "queue": ("Set and list the defaults of queues.", [queues.set_, queues.list_]),
+}
+# These work straight on the database, with no client.
+_OPERATIONS: dict[str, _Command] = {
+    "serve": operations.serve,
+    "sweep": operations.sweep,
+    "repair": operations.repair,
+    "import": operations.import_tasks,
+    "export": operations.export_tasks,
+    "backup": operations.backup,
+}
+
+
+class _Sections(TyperGroup):
+    """Lists commands under headings, as Typer does only through Rich, which is slow to load."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        def heading(name: str) -> str:
+            return str(getattr(self.commands[name], "rich_help_panel", ""))
+
+        for title, names in itertools.groupby(self.commands, heading):
+            with formatter.section(title):
+                formatter.write_dl([(f"{n:9}", self.commands[n].get_short_help_str(70)) for n in names])
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal.say(f"taskward {version('taskward')}")
+        raise typer.Exit
+
+
+def _root(
+    ctx: typer.Context,
+    name: As = None,
+    json: Json = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    remember_options(ctx, name, json)
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        cls=_Sections,
+        help=_DESCRIPTION,
+        callback=_root,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for heading, commands in _COMMANDS.items():
+        _add(app, commands, heading)
+    for name, operation in _OPERATIONS.items():
+        app.command(name, rich_help_panel="Run the server and its database")(operation)
+    for name, (summary, commands) in _GROUPS.items():
+        group = typer.Typer(help=summary, callback=remember_options, rich_markup_mode=None)
+        _add(group, commands)
+        app.add_typer(group, name=name, rich_help_panel="Set up the team")
+    return app
+
+
+def _add(app: typer.Typer, commands: list[_Command], heading: str | None = None) -> None:
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=heading)(connected(command))
+
+
+def run(arguments: list[str]) -> int:
+    """Runs one command, and returns its exit status."""
+    terminal.prepare()
+    if not arguments or (len(arguments) == 1 and arguments[0] in _GROUPS):
+        arguments = [*arguments, "--help"]
+    try:
+        command = typer.main.get_command(build())
+        status = command.main(arguments, prog_name="taskward", standalone_mode=False)
+        sys.stdout.flush()
+    except Exception as error:
+        return report(error)
+    return status if isinstance(status, int) else Status.OK

@@ -1,0 +1,41 @@
+"""Following the event feed."""
+
+from typing import Annotated
+
+import typer
+
+from taskward.cli import terminal
+from taskward.cli.session import Session
+from taskward.cli.views import clock, short_id
+from taskward.wire import Event, EventType
+
+_WORDS: dict[str, str] = {EventType.TASK_UPDATED: "updated", EventType.TASK_EXPIRING: "about to expire"}
+
+
+def watch(
+    session: Session,
+    after: Annotated[
+        str | None, typer.Option("--cursor", metavar="ID", help="Go on after the event with this id.")
+    ] = None,
+    from_start: Annotated[bool, typer.Option("--from-start", help="Begin at the oldest event kept.")] = False,
+) -> None:
+    """Print events as they happen, until Ctrl-C.
+
+    It outlasts a restart of the server, and misses nothing. With --json each event is one line.
+    """
+    client = session.lasting_client()
+    cursor = after or (None if from_start else client.event_cursor())
+    if not session.json:
+        terminal.tell(f"Watching {client.url} as {client.me().name}. Ctrl-C stops.")
+    for event in client.stream_events(cursor):
+        session.result(event, _line(event))
+
+
+def _line(event: Event) -> str:
+    if event.type == EventType.TASK_CREATED:
+        what = f"sent to {event.assignee or 'any agent'}"
+    elif event.type == EventType.TASK_STATE_CHANGED:
+        what = f"{event.previous_state} -> {event.state}"
+    else:
+        what = _WORDS.get(event.type, event.type)
+    return f"{clock(event.at)}  {short_id(event.task_id or '-'):8}  {what:26}  by {event.actor}"

@@ -1,0 +1,83 @@
+"""Exit statuses, and the one line that says what went wrong and what to do."""
+
+import os
+import sys
+import traceback
+from contextlib import suppress
+from enum import IntEnum
+
+import typer
+
+from taskward.cli import terminal
+from taskward.client import errors
+
+
+class Status(IntEnum):
+    OK = 0
+    NOTHING = 1
+    USAGE = 2
+    REFUSED = 3
+    UNREACHABLE = 4
+    NOT_COMPLETED = 5
+    TIMEOUT = 6
+    FAULT = 70
+    CLOSED_PIPE = 141
+
+
+class Failure(Exception):
+    """Ends a command with one line on standard error."""
+
+    def __init__(self, message: str, status: int = Status.REFUSED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def report(error: Exception) -> int:
+    """Prints the error and returns the exit status. That is never 1, which means "nothing to do"."""
+    if isinstance(error, terminal.ClosedPipe | BrokenPipeError):
+        _drop_output()
+        return Status.CLOSED_PIPE
+    message, status = _explain(error)
+    with suppress(OSError, terminal.ClosedPipe):
+        if status == Status.FAULT and not isinstance(error, OSError):
+            terminal.tell("".join(traceback.format_exception(error)))
+        terminal.tell(f"taskward: {terminal.one_line(message)}")
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+    return status
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    match error:
+        case Failure():
+            return str(error), error.status
+        case typer.TyperException():
+            command = getattr(getattr(error, "ctx", None), "command_path", "taskward")
+            return f"{_sentence(error.format_message())} See `{command} --help`.", Status.USAGE
+        case errors.BadSettings() | errors.InvalidContent():
+            return str(error), Status.USAGE
+        case errors.Unreachable() if error.maybe_applied:
+            return f"{error} The change may have been made: look before you repeat it.", Status.UNREACHABLE
+        case errors.Unreachable():
+            return f"{error} Start it with `taskward serve`, or set TASKWARD_URL.", Status.UNREACHABLE
+        case errors.UnexpectedReply() | errors.Unavailable() | errors.RateLimited() | errors.InternalError():
+            return str(error), Status.UNREACHABLE
+        case errors.Unauthorized():
+            return "The server does not accept the token. Set TASKWARD_TOKEN to one in force.", Status.REFUSED
+        case errors.TaskwardError():
+            return str(error), Status.REFUSED
+        case OSError():
+            return _sentence(str(error)), Status.FAULT
+        case _:
+            return "That is a fault in Taskward. Please report it with the text above.", Status.FAULT
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "?)")) else f"{text}."
+
+
+def _drop_output() -> None:
+    """Python flushes once more as it exits, and would print that failure too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,56 @@
+"""The `queue` commands."""
+
+from typing import Annotated
+
+import typer
+
+from taskward.cli import terminal
+from taskward.cli.failures import Failure, Status
+from taskward.cli.session import Session
+from taskward.cli.values import duration
+from taskward.cli.views import span
+from taskward.client.errors import NotFound
+from taskward.wire import Queue
+
+
+def set_(
+    session: Session,
+    name: Annotated[str, typer.Argument(metavar="QUEUE", help="Such as default.")],
+    ttl: Annotated[float | None, duration("--ttl", "Expire a task with no deadline after this long.")] = None,
+    warn_before: Annotated[
+        float | None, duration("--warn-before", "Send TASK_EXPIRING this long before a deadline.")
+    ] = None,
+) -> None:
+    """Set defaults for the tasks sent to a queue from now on.
+
+    A default that you leave out stays as it is, and 0 clears one.
+    """
+    if ttl is None and warn_before is None:
+        raise Failure("Give --ttl, --warn-before or both.", Status.USAGE)
+    try:
+        old = session.client.get_queue(name)
+    except NotFound:
+        old = Queue(name, None, None, None)
+    queue = session.client.set_queue(
+        name,
+        default_ttl_seconds=old.default_ttl_seconds if ttl is None else ttl or None,
+        default_max_attempts=old.default_max_attempts,
+        warn_before_seconds=old.warn_before_seconds if warn_before is None else warn_before or None,
+    )
+    return terminal.say_json(queue) if session.json else _say([queue])
+
+
+def list_(session: Session) -> None:
+    """List the queues that have defaults."""
+    queues = list(session.client.list_queues())
+    if session.json:
+        terminal.say_json(queues)
+    elif queues:
+        _say(queues)
+    else:
+        terminal.tell("No queue has defaults. Set some with `taskward queue set default --ttl 1d`.")
+
+
+def _say(queues: list[Queue]) -> None:
+    rows = ([q.name, span(q.default_ttl_seconds), span(q.warn_before_seconds)] for q in queues)
+    terminal.say_table(["QUEUE", "TTL", "WARN BEFORE"], rows)

@@ -1,0 +1,153 @@
+"""How tasks, times and content read for people."""
+
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from taskward.cli import terminal
+from taskward.cli.terminal import Cell, Styled
+from taskward.cli.values import UNITS
+from taskward.wire import BROADCAST, Artifact, HistoryEntry, Priority, State, Task
+
+_STYLES = {
+    State.WORKING: "cyan",
+    State.INPUT_REQUIRED: "bold yellow",
+    State.COMPLETED: "green",
+    State.CANCELED: "dim",
+    State.FAILED: "red",
+    State.REJECTED: "red",
+    State.EXPIRED: "magenta",
+    State.UNKNOWN: "bold red",
+}
+
+
+def short_id(task_id: str) -> str:
+    """The end of a UUID: its start is the time, which tasks share. An imported id stays whole."""
+    return task_id[-8:] if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", task_id) else task_id
+
+
+def span(seconds: float | None) -> str:
+    """A duration, exactly, as it would be typed."""
+    if seconds is None:
+        return "-"
+    unit = next((unit for unit, size in UNITS.items() if seconds >= size and seconds % size == 0), "s")
+    return f"{seconds / UNITS[unit]:.12g}{unit}"
+
+
+def relative(moment: datetime) -> str:
+    seconds = (moment - datetime.now(UTC)).total_seconds()
+    unit = next((unit for unit, size in UNITS.items() if abs(seconds) >= 2 * size), "s")
+    count = round(abs(seconds) / UNITS[unit])
+    return "just now" if not count else f"in {count}{unit}" if seconds > 0 else f"{count}{unit} ago"
+
+
+def clock(moment: datetime) -> str:
+    try:
+        moment = moment.astimezone()
+    except (OverflowError, ValueError):  # Within a day of the calendar's ends.
+        return moment.isoformat(" ", "seconds")
+    return moment.replace(tzinfo=None).isoformat(" ", "seconds")
+
+
+def content(value: object) -> str | None:
+    """Text as it is, and other JSON indented once it is long."""
+    if value is None or isinstance(value, str):
+        return value
+    flat = json.dumps(value, ensure_ascii=False)
+    return flat if len(flat) <= 70 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def recipient(task: Task) -> str:
+    return "any agent" if task.to == BROADCAST else task.to
+
+
+def ending(task: Task) -> str:
+    """The state, with the server's reason and the last note."""
+    reason = f" ({task.reason})" if task.reason else ""
+    return f"{task.state}{reason}" + (f": {task.message}" if task.message else ".")
+
+
+def say_tasks(tasks: Iterable[Task]) -> None:
+    terminal.say_table(
+        ["ID", "STATE", "FROM", "ASSIGNEE", "QUEUE", "CHANGED", "SUBJECT"],
+        (
+            [
+                short_id(task.id),
+                _state(task.state),
+                task.originator,
+                task.assignee or "-",
+                task.queue,
+                relative(task.last_modified_at or task.sent_at),
+                task.subject or (task.body or content(task.input) or "")[:200],
+            ]
+            for task in tasks
+        ),
+    )
+
+
+def say_task(task: Task) -> None:
+    asking = task.state is State.INPUT_REQUIRED
+    fields: list[tuple[str, Cell | None]] = [
+        ("Task", task.id),
+        ("Subject", task.subject),
+        ("State", _state(task.state, _remark(task))),
+        ("From", task.originator),
+        ("To", recipient(task) if task.to != task.assignee else None),
+        ("Assignee", task.assignee),
+        ("Queue", task.queue),
+        ("Priority", task.priority if task.priority is not Priority.NORMAL else None),
+        ("Context", task.context_id),
+        ("Sent", _when(task.sent_at)),
+        ("Changed", _when(task.last_modified_at)),
+        ("Deadline", _when(task.expires_at)),
+        ("Lease", _lease(task)),
+        ("Body", task.body),
+        ("Input", content(task.input)),
+        ("Metadata", content(task.metadata or None)),
+        ("Question" if asking else "Message", task.message),
+        ("Data", content(task.data)),
+        ("Output", content(task.output)),
+        *(("Artifact", _artifact(artifact)) for artifact in task.artifacts),
+        ("Check", f"{task.check.command} (exit {task.check.exit_code})" if task.check else None),
+    ]
+    terminal.say_fields(fields)
+
+
+def say_history(entries: Iterable[HistoryEntry]) -> None:
+    terminal.say_table(
+        ["WHEN", "STATE", "BY", "NOTE"],
+        ([clock(e.at), _state(e.state), e.actor, e.message or e.reason or ""] for e in entries),
+    )
+
+
+def _state(state: State, remark: str | None = None) -> Styled:
+    return Styled(f"{state} ({remark})" if remark else state, _STYLES.get(state, ""))
+
+
+def _remark(task: Task) -> str | None:
+    if task.state is State.INPUT_REQUIRED and task.needs_human:
+        return "needs a person"
+    if task.state is State.WORKING and task.awaiting_pickup:
+        return "answered; its assignee must claim it again"
+    return task.reason
+
+
+def _when(moment: datetime | None) -> str | None:
+    return f"{clock(moment)} ({relative(moment)})" if moment else None
+
+
+def _lease(task: Task) -> str | None:
+    if not task.lease:
+        return None
+    parts = [
+        f"fence {task.fence}, until {_when(task.lease.expires_at)}",
+        task.lease.worker_id,
+        task.lease.note,
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _artifact(artifact: Artifact) -> str:
+    held = artifact.text or artifact.file or content(artifact.data) or ""
+    return f"{artifact.name} ({artifact.media_type})\n{held}"
