@@ -45,17 +45,16 @@ class WorkRoutes(Routes):
         body = {**wanted, "queues": [queues] if isinstance(queues, str) else queues, "limit": limit}
         for wait in polls(wanted.get("wait", 0)):
             try:
-                won = yield from self._api.call(
-                    "POST", "/v1/claims", Claims, {**body, "wait": wait}, wait=wait
-                )
+                won = yield from self._claim(body, wait)
             except Fenced:
                 # The reply was lost, and what it had won ended before the retry. Other tasks may wait.
-                if wanted.get("task_id"):
-                    raise
-            else:
-                if won.tasks:
-                    return won.tasks
+                won = yield from self._claim(body, 0)
+            if won.tasks:
+                return won.tasks
         return []
+
+    def _claim(self, body: Fields, wait: float) -> Plan[Claims]:
+        return self._api.call("POST", "/v1/claims", Claims, {**body, "wait": wait}, wait=wait)
 
     @route
     def heartbeat(self, task_id: str, fence: int, *, note: str | None = None) -> Plan[Task]:
