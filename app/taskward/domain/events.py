@@ -1,0 +1,67 @@
+"""What an event says, and whom it reaches."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from taskward import wire
+from taskward.domain.fields import Label, PageRequest, Request, Wait
+from taskward.domain.identity import Caller
+from taskward.domain.names import AgentName
+from taskward.domain.tasks import Offer, Task
+from taskward.wire import BROADCAST, EventType, State
+from taskward.wire.shapes import Shape
+
+NOW = "now"
+Cursor = Annotated[Label | None, Field(description=f"A `nextCursor`, an event's id, or `{NOW}`.")]
+
+
+class Notice(Shape, frozen=True, omit_defaults=True):
+    """An event, with what the server needs to route it."""
+
+    event: wire.Event
+    # Names, or `AGENT:*`. Operators and observers see every event.
+    audience: tuple[str, ...]
+    # Set when the event makes a task claimable.
+    offer: Offer | None = None
+
+
+class EventPageRequest(PageRequest):
+    cursor: Cursor = None
+    wait: Wait = 0
+
+
+class EventStreamRequest(Request):
+    cursor: Cursor = None
+
+
+def audiences_of(caller: Caller) -> tuple[str, ...] | None:
+    """The audiences that the caller is in, or None for one who sees everything."""
+    return None if caller.reads_everything else (caller.name, BROADCAST)
+
+
+def about_task(
+    event_id: int, kind: EventType, task: Task, previous: State | None, actor: AgentName, now: datetime
+) -> Notice:
+    envelope, status = task.envelope, task.status
+    other = envelope.recipient if kind is EventType.TASK_CREATED else status.assignee
+    event = wire.Event(
+        id=event_id,
+        type=kind,
+        at=now,
+        actor=actor,
+        task_id=task.id,
+        run_id=None,
+        handoff_id=None,
+        message_id=None,
+        previous_state=previous,
+        state=status.state,
+        assignee=status.assignee,
+        version=task.version,
+        last_modified_at=status.last_modified_at,
+    )
+    audience = (
+        (envelope.originator,) if other in (None, envelope.originator) else (envelope.originator, other)
+    )
+    return Notice(event, audience, task.offer)

@@ -1,0 +1,73 @@
+"""Who is calling, and the tokens that say so."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from typing import Annotated, Any, Final
+
+from pydantic import Field, field_validator
+
+from taskward.domain.fields import Label, Name, Request, both_spellings
+from taskward.domain.names import SERVER_PREFIX, AgentName
+from taskward.wire import Kind
+
+TOKEN_PREFIX: Final = "tw_"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: AgentName
+    kind: Kind
+    # None for the admin's configured token, which is not in the database and can't be revoked there.
+    token_id: str | None = None
+    # The directory's version when the token was last seen in force.
+    checked_at_version: int = -1
+
+    @property
+    def reads_everything(self) -> bool:
+        return self.kind is not Kind.AGENT
+
+
+def new_token() -> str:
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def token_hash(token: bytes) -> str:
+    """A token holds 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(token).hexdigest()
+
+
+Description = Annotated[str, Field(max_length=10_000)]
+
+
+class NewSkill(Request):
+    name: Label
+    id: Label | None = None
+    description: Description | None = None
+    tags: Annotated[list[Label], Field(max_length=50)] | None = None
+    examples: Annotated[list[Description], Field(max_length=20)] | None = None
+
+
+class NewAgent(Request):
+    """An identity to register."""
+
+    server_owned = both_spellings("active", "created_at", "token", "token_id")
+
+    name: Name
+    kind: Kind = Kind.AGENT
+    description: Description | None = None
+    skills: Annotated[list[Label | NewSkill], Field(max_length=100)] = []
+
+    @field_validator("name")
+    @classmethod
+    def _not_the_servers(cls, name: AgentName) -> AgentName:
+        if name.startswith(SERVER_PREFIX):
+            raise ValueError(f"starts with `{SERVER_PREFIX}`, which is the server's own; choose another")
+        return name
+
+    @field_validator("skills", mode="before")
+    @classmethod
+    def _names_or_objects(cls, skills: Any) -> Any:
+        if isinstance(skills, list) and not all(isinstance(s, str | dict | NewSkill) for s in skills):
+            raise ValueError("must hold strings, or objects with a `name`")
+        return skills

@@ -1,0 +1,145 @@
+"""What a line of an import file means. Where its owner can't be proved, the task gets none."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, field_validator
+
+from taskward.domain.fields import (
+    AnyState,
+    Counter,
+    Flag,
+    Label,
+    Name,
+    NotYet,
+    Request,
+    Time,
+    both_spellings,
+)
+from taskward.domain.names import AgentName, canonical
+from taskward.domain.refusals import invalid
+from taskward.domain.task_requests import DEFAULT_LEASE_SECONDS, NewArtifact, NewCheck, TaskContent
+from taskward.domain.tasks import Lease, Status, Task, Work
+from taskward.wire import AUTHORITY, BROADCAST, State
+
+# No URL could name a task with one of these ids.
+_UNREACHABLE_IDS = frozenset({".", "..", "counts", "batch"})
+_ONLY_AFTER_A_CLAIM = frozenset({State.WORKING, State.INPUT_REQUIRED, State.COMPLETED, State.FAILED})
+_LAST_YEAR = 9998
+
+
+class NestedStatus(Request):
+    """The `task` of a mailbox's nested form. Anything else in it, a marker too, is ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    state: AnyState | None = None
+    assignee: Any = None
+    expires_at: Time | None = None
+
+
+class LeaseLine(Request):
+    expires_at: Time
+    worker_id: Label | None = None
+    note: str | None = None
+
+
+class Line(TaskContent):
+    """A task as `export` writes it, or as a mailbox does."""
+
+    server_owned = both_spellings(
+        *("run_id", "depends_on", "requires_plan", "max_attempts", "accept_late_release", "attempt"),
+        *("not_before", "replaces_task_id", "replaced_by", "blocked_by", "handoff_id"),
+    )
+
+    id: Label
+    originator: Annotated[Name, Field(alias="from")]
+    sent_at: Time | None = None
+    task: NestedStatus | None = None
+    state: AnyState | None = None
+    version: Annotated[Counter, Field(ge=1)] = 1
+    assignee: Any = None
+    task_assignment_authority: Any = None
+    last_modified_at: Time | None = None
+    fence: Counter = 0
+    lease: LeaseLine | None = None
+    # An export notes this on a task that gave up its lease to ask.
+    leased: Flag = False
+    awaiting_pickup: Flag = False
+    message: str | None = None
+    data: Any = None
+    needs_human: Flag = False
+    reason: Label | None = None
+    output: Any = None
+    artifacts: list[NewArtifact] = []
+    check: NewCheck | None = None
+    plan: NotYet = None
+    approved: NotYet = None
+
+    @field_validator("id")
+    @classmethod
+    def _reachable(cls, task_id: str) -> str:
+        if task_id in _UNREACHABLE_IDS:
+            raise ValueError("would be read as part of a route; give the task another id")
+        return task_id
+
+    @field_validator("last_modified_at")
+    @classmethod
+    def _can_advance(cls, moment: datetime) -> datetime:
+        if moment.year > _LAST_YEAR:
+            raise ValueError(f"lies after the year {_LAST_YEAR}; correct it")
+        return moment
+
+
+def read_line(fields: Any) -> Line:
+    line = Line.parse(fields)
+    if line.task is None:
+        return line
+    nested = {name: value for name, value in line.task if value is not None}
+    for name, value in nested.items():
+        if getattr(line, name) not in (None, value):
+            raise invalid(f"task.{name}", "differs from the same field at the top level; keep one")
+    return line.model_copy(update=nested)
+
+
+def imported(line: Line, seq: int, now: datetime, warn_at: datetime | None) -> Task:
+    envelope = line.envelope(line.id, line.originator, line.sent_at or now, line.expires_at, warn_at)
+    state = line.state or State.SUBMITTED
+    assignee, marker = _ownership(line, state)
+    claimed = state in _ONLY_AFTER_A_CLAIM or (envelope.broadcast and assignee is not None)
+    held = state is State.WORKING and marker is not None
+    lease = None
+    if held and line.lease is not None and not line.awaiting_pickup:
+        lease = Lease(line.lease.expires_at, DEFAULT_LEASE_SECONDS, line.lease.worker_id, line.lease.note)
+    status = Status(
+        state=state,
+        assignee=assignee,
+        task_assignment_authority=marker,
+        last_modified_at=line.last_modified_at,
+        fence=0 if state is State.SUBMITTED else max(line.fence, int(claimed)),
+        leased=line.leased or line.awaiting_pickup or lease is not None,
+        awaiting_pickup=held and line.awaiting_pickup,
+        needs_human=state is State.INPUT_REQUIRED and line.needs_human,
+        reason=line.reason,
+    )
+    artifacts = tuple(artifact.stored() for artifact in line.artifacts)
+    work = Work(line.message, line.data, line.output, artifacts, line.check.stored() if line.check else None)
+    return Task(seq, line.version, envelope, status, lease, work)
+
+
+def _ownership(line: Line, state: State) -> tuple[AgentName | None, str | None]:
+    """The assignee and the marker. An assignee never stands without the marker."""
+    if state is State.UNKNOWN:
+        return None, AUTHORITY
+    if line.to != BROADCAST:
+        return AgentName(line.to), AUTHORITY
+    if line.task_assignment_authority != AUTHORITY:
+        return None, None
+    ended_untaken = state in (State.CANCELED, State.EXPIRED) and line.assignee is None and line.fence == 0
+    if state is State.SUBMITTED or ended_untaken:
+        return None, AUTHORITY
+    if isinstance(line.assignee, str):
+        with suppress(ValueError):
+            return canonical(line.assignee), AUTHORITY
+    return None, None

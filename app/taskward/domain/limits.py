@@ -1,0 +1,15 @@
+"""How much a caller may send."""
+
+from dataclasses import dataclass
+
+MIB = 1024 * 1024
+
+# A page or a claim stops short of its `limit` once its tasks weigh this much.
+REPLY_BYTES = 16 * MIB
+
+
+@dataclass(frozen=True)
+class Limits:
+    request_bytes: int = 4 * MIB
+    nesting: int = 64
+    result_bytes: int = 32 * MIB
