@@ -1,0 +1,1 @@
+"""The only SQL, in SQLAlchemy Core. Rows become frozen values at its edge."""

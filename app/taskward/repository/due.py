@@ -1,0 +1,63 @@
+"""Finds what time has made due, in one query that walks only indexes."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from enum import StrEnum
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskward.repository.schema import events, replies, tasks
+from taskward.repository.transaction import Transaction
+from taskward.repository.values import micros
+
+BATCH = 200
+
+
+class Chore(StrEnum):
+    EXPIRE = "expire"
+    WARN = "warn"
+    LAPSE = "lapse"
+    DELETE_TASK = "delete_task"
+    PRUNE_EVENTS = "prune_events"
+    FORGET_REPLIES = "forget_replies"
+
+
+_TIMERS: dict[Chore, sa.Column[Any]] = {
+    Chore.EXPIRE: tasks.c.deadline,
+    Chore.WARN: tasks.c.warn_at,
+    Chore.LAPSE: tasks.c.lease_expires_at,
+    Chore.DELETE_TASK: tasks.c.ended_at,
+}
+# These are done to many rows at once, so the oldest row alone says whether they are due.
+_OLDEST: dict[Chore, sa.Select[Any]] = {
+    Chore.PRUNE_EVENTS: sa.select(events.c.at).order_by(events.c.id).limit(1),
+    Chore.FORGET_REPLIES: sa.select(sa.func.min(replies.c.created_at)),
+}
+
+
+def find(
+    tx: Transaction, cutoffs: Mapping[Chore, datetime], skip: Collection[str]
+) -> list[tuple[Chore, str]]:
+    """Up to a batch of subjects for each chore, whose time came at or before that chore's cutoff."""
+    values = {chore.value: micros(cutoff) for chore, cutoff in cutoffs.items()} | {"skip": list(skip)}
+    return [(Chore(chore), subject) for chore, subject in tx.query(_statement(tuple(cutoffs)), values)]
+
+
+@cache
+def _statement(chores: tuple[Chore, ...]) -> sa.CompoundSelect[Any]:
+    return sa.union_all(*(_branch(chore).subquery().select() for chore in chores))
+
+
+def _branch(chore: Chore) -> sa.Select[Any, Any]:
+    name = sa.literal(chore.value, sa.Text)
+    cutoff = sa.bindparam(chore.value, type_=sa.BigInteger)
+    skip = sa.bindparam("skip", expanding=True, type_=sa.Text)
+    if chore in _OLDEST:
+        due = _OLDEST[chore].scalar_subquery() <= cutoff
+        return sa.select(name.label("chore"), name.label("subject")).where(due, name.not_in(skip))
+    timer = _TIMERS[chore]
+    subject = timer.table.c.id
+    due_first = sa.select(name.label("chore"), subject.label("subject")).order_by(timer)
+    return due_first.where(timer <= cutoff, subject.not_in(skip)).limit(BATCH)

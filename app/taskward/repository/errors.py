@@ -1,0 +1,15 @@
+"""How storage fails."""
+
+import sqlalchemy as sa
+
+
+class DatabaseRefused(Exception):
+    """This database can't be used as asked. The message tells a person what to do."""
+
+
+class SwapLost(Exception):
+    """A row changed under the write lock, so something other than Taskward writes to the database."""
+
+
+# After one of these the transaction can't be trusted, and must be rolled back whole.
+BROKEN_TRANSACTION = (sa.exc.SQLAlchemyError, SwapLost)

@@ -1,0 +1,35 @@
+"""The event log. Ids are given under the write lock, so they have no gaps and follow commit order."""
+
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from taskward.domain.events import Notice
+from taskward.repository.schema import events
+from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.values import json_text, micros
+
+_INSERT = RowWrite(events)
+_AFTER = (
+    sa.select(events.c.notice)
+    .where(events.c.id > sa.bindparam("after"))
+    .order_by(events.c.id)
+    .limit(sa.bindparam("limit", type_=sa.Integer))
+)
+_notice = msgspec.json.Decoder(Notice).decode
+
+
+def append(tx: Transaction, notice: Notice) -> None:
+    """Stages an event, which must have been made with `tx.next_event_id`."""
+    row = {"id": notice.event.id, "at": micros(tx.now), "audience": f" {' '.join(notice.audience)} "}
+    tx.stage(_INSERT, row | {"notice": json_text(notice)})
+    tx.notices.append(notice)
+
+
+def after(tx: Transaction, event_id: int, limit: int, audiences: Sequence[str] | None = None) -> list[Notice]:
+    statement = _AFTER
+    if audiences is not None:
+        reached = (events.c.audience.contains(f" {name} ", autoescape=True) for name in audiences)
+        statement = statement.where(sa.or_(*reached))
+    return [_notice(text) for (text,) in tx.query(statement, {"after": event_id, "limit": limit})]

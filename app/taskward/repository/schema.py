@@ -1,0 +1,163 @@
+"""The tables. A test checks that the migrations build exactly these.
+
+Times are microseconds since 1970 in UTC. Callers' content is JSON kept as text, which SQL never parses:
+SQLite's JSON functions and PostgreSQL's `jsonb` would lose NUL or the digits of large integers.
+There are no foreign keys, because history, events and the intake must outlive a task's lost row.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Index,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+
+from taskward.repository.dialects import KEY, SERIAL, JsonDocument, where_set
+
+metadata = MetaData()
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("id", SmallInteger, primary_key=True, autoincrement=False),
+    # Added to the database's clock. Tests move time with it; in use it stays 0.
+    Column("clock_offset", BigInteger, nullable=False),
+    Column("pruned_through", BigInteger, nullable=False),
+    # Rises with each change of agents, tokens or queues, which tells every process to drop its copies.
+    Column("directory_version", BigInteger, nullable=False),
+    CheckConstraint("id = 1", name="ledger_has_one_row"),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    Column("name", KEY, primary_key=True),
+    Column("kind", KEY, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("profile", Text, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("hash", KEY, nullable=False),
+    Column("agent", KEY, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Index("tokens_by_hash", "hash", unique=True),
+    Index("tokens_by_agent", "agent", "id"),
+)
+
+queues = Table(
+    "queues",
+    metadata,
+    Column("name", KEY, primary_key=True),
+    Column("defaults", Text, nullable=False),
+)
+
+intake = Table(
+    "intake",
+    metadata,
+    Column("seq", SERIAL, primary_key=True, autoincrement=False),
+    Column("kind", KEY, nullable=False),
+    Column("id", KEY, nullable=False),
+    Column("projected_at", BigInteger),
+    Column("payload", Text, nullable=False),
+    Index("intake_by_id", "id", "kind", unique=True),
+)
+
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("seq", SERIAL, primary_key=True, autoincrement=False),
+    Column("id", KEY, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    # From here to `size`: copies for the indexes, derived in `task_rows` and never read back.
+    Column("originator", KEY, nullable=False),
+    Column("recipient", KEY, nullable=False),
+    Column("queue", KEY, nullable=False),
+    Column("rank", SmallInteger, nullable=False),
+    Column("context_id", KEY),
+    Column("run_id", KEY),
+    Column("sent_at", BigInteger, nullable=False),
+    Column("state", KEY, nullable=False),
+    Column("assignee", KEY),
+    Column("modified_at", BigInteger, nullable=False),
+    Column("offered_to", KEY),
+    Column("waits_on", KEY),
+    Column("deadline", BigInteger),
+    Column("warn_at", BigInteger),
+    Column("lease_expires_at", BigInteger),
+    Column("ended_at", BigInteger),
+    Column("size", BigInteger, nullable=False),
+    Column("status", JsonDocument, nullable=False),
+    # Large values come last: SQLite reads a row from its start.
+    Column("lease", Text),
+    Column("subject_folded", Text),
+    Column("envelope", Text, nullable=False),
+    Column("work", Text, nullable=False),
+    CheckConstraint("lease_expires_at IS NULL OR state = 'Working'", name="only_working_tasks_are_leased"),
+    CheckConstraint(
+        "assignee IS NULL OR recipient IN (assignee, 'AGENT:*')", name="direct_tasks_keep_their_recipient"
+    ),
+    Index("tasks_by_id", "id", unique=True),
+    Index("tasks_by_age", "sent_at", "seq"),
+    Index("tasks_by_originator", "originator", "sent_at", "seq"),
+    Index("tasks_by_recipient", "recipient", "sent_at", "seq"),
+    Index("tasks_by_queue", "queue", "sent_at", "seq"),
+    Index("tasks_by_state", "state", "sent_at", "seq"),
+    Index("tasks_by_assignee", "assignee", "sent_at", "seq", **where_set("assignee")),
+    Index("tasks_by_context", "context_id", "sent_at", "seq", **where_set("context_id")),
+    Index("tasks_by_run", "run_id", "sent_at", "seq", **where_set("run_id")),
+    # An ended task is in none of the next six, so claims, sweeps and the pulse never pay for the past.
+    Index(
+        "tasks_offered",
+        *("offered_to", "rank", "sent_at", "seq", "deadline", "originator"),
+        **where_set("offered_to"),
+    ),
+    Index(
+        "tasks_offered_by_queue", "offered_to", "queue", "rank", "sent_at", "seq", **where_set("offered_to")
+    ),
+    Index("tasks_waiting", "waits_on", "state", "deadline", "lease_expires_at", **where_set("waits_on")),
+    Index("tasks_by_deadline", "deadline", **where_set("deadline")),
+    Index("tasks_by_warning", "warn_at", **where_set("warn_at")),
+    Index("tasks_by_lease", "lease_expires_at", **where_set("lease_expires_at")),
+    Index("tasks_by_ending", "ended_at", **where_set("ended_at")),
+)
+
+history = Table(
+    "history",
+    metadata,
+    Column("event_id", SERIAL, primary_key=True, autoincrement=False),
+    Column("task_seq", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("entry", Text, nullable=False),
+    Index("history_by_task", "task_seq", "event_id"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", SERIAL, primary_key=True, autoincrement=False),
+    Column("at", BigInteger, nullable=False),
+    # Names, each between spaces.
+    Column("audience", Text, nullable=False),
+    Column("notice", Text, nullable=False),
+)
+
+replies = Table(
+    "replies",
+    metadata,
+    # The caller and its idempotency key.
+    Column("key", KEY, primary_key=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("reply", Text, nullable=False),
+    Index("replies_by_age", "created_at"),
+)

@@ -1,0 +1,96 @@
+"""Reads, inserts and swaps tasks by id."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import sqlalchemy as sa
+
+from taskward.domain.fields import CONTROL
+from taskward.domain.tasks import Task
+from taskward.repository import task_rows
+from taskward.repository.dialects import KEY, Columns
+from taskward.repository.schema import tasks
+from taskward.repository.transaction import RowWrite, Transaction
+
+_BY_IDS = sa.select(*task_rows.STORED).where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
+_WALK_ROWS = 50
+
+
+def _compare_and_swap(row: Columns) -> sa.Update:
+    return (
+        tasks.update()
+        .where(
+            tasks.c.id == row["id"], tasks.c.version == row["old_version"], tasks.c.state == row["old_state"]
+        )
+        .values({name: row[name] for name in task_rows.CHANGING})
+        .values({name: sa.func.coalesce(row[name], tasks.c[name]) for name in ("work", "size")})
+    )
+
+
+_INSERT = RowWrite(tasks)
+_SWAP = RowWrite(
+    tasks,
+    columns=[
+        *(tasks.c[name] for name in ("id", "work", "size", *task_rows.CHANGING)),
+        sa.Column("old_version", sa.BigInteger),
+        sa.Column("old_state", KEY),
+    ],
+    update=_compare_and_swap,
+    key="id",
+)
+
+
+def preload(tx: Transaction, task_ids: Iterable[str]) -> None:
+    """Reads many tasks in one query. Each is decoded only when asked for, so a bad row fails alone."""
+    memory = tx.memory(tasks)
+    # No id holds a control character, and PostgreSQL would not even take a NUL to compare.
+    wanted = {task_id for task_id in task_ids if task_id not in memory and not CONTROL.search(task_id)}
+    rows = tx.peek_among(_BY_IDS, wanted)
+    memory.update(dict.fromkeys(wanted))
+    memory.update((row[0], row) for row in rows)
+
+
+def get(tx: Transaction, task_id: str) -> Task | None:
+    memory = tx.memory(tasks)
+    if task_id not in memory:
+        preload(tx, [task_id])
+    found = memory.get(task_id)
+    if found is None or isinstance(found, Task):
+        return found
+    task = memory[task_id] = task_rows.from_row(found)
+    return task
+
+
+def exists(tx: Transaction, task_id: str) -> bool:
+    preload(tx, [task_id])
+    return tx.memory(tasks).get(task_id) is not None
+
+
+def get_many(tx: Transaction, task_ids: Collection[str]) -> list[Task]:
+    preload(tx, task_ids)
+    return [task for task_id in task_ids if (task := get(tx, task_id)) is not None]
+
+
+def insert(tx: Transaction, task: Task) -> None:
+    tx.stage(_INSERT, task_rows.new_row(task))
+    tx.memory(tasks)[task.id] = task
+
+
+def swap(tx: Transaction, old: Task, new: Task) -> None:
+    """Writes status, assignee, marker and clock in one update, guarded by the old version and state."""
+    tx.stage(_SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes))
+    tx.memory(tasks)[new.id] = new
+
+
+def unsent(tx: Transaction) -> dict[str, Task]:
+    """The tasks whose latest version is still only staged."""
+    memory = tx.memory(tasks)
+    return {row["id"]: memory[row["id"]] for row in tx.staged(_INSERT, _SWAP)}
+
+
+def walk(tx: Transaction) -> Iterator[Task]:
+    """Every task in the order of the intake, a few in memory at a time."""
+    after = 0
+    page = sa.select(*task_rows.STORED).where(tasks.c.seq > sa.bindparam("after")).order_by(tasks.c.seq)
+    while rows := tx.query(page.limit(_WALK_ROWS), {"after": after}):
+        yield from map(task_rows.from_row, rows)
+        after = rows[-1].seq

@@ -1,0 +1,189 @@
+"""One transaction, which many requests may share.
+
+Writers hold one lock, so nothing changes under a transaction. That lets it remember the rows it has read,
+and gather its writes to send each kind in one statement, however many requests they came from.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from taskward.domain.events import Notice
+from taskward.domain.limits import Limits
+from taskward.repository import schema
+from taskward.repository.dialects import Columns, DatabaseClock, Dialect, Row
+from taskward.repository.errors import BROKEN_TRANSACTION, SwapLost
+from taskward.repository.values import moment
+
+_MAX_KEYS = 1000
+_LEDGER = sa.select(
+    DatabaseClock() + schema.ledger.c.clock_offset,
+    sa.select(sa.func.max(schema.events.c.id)).scalar_subquery(),
+    schema.ledger.c.pruned_through,
+    schema.ledger.c.directory_version,
+)
+
+
+class Ledger(NamedTuple):
+    """The clock and the counters, as the transaction found them."""
+
+    now: datetime
+    head: int
+    pruned_through: int
+    directory_version: int
+
+
+@dataclass(eq=False)
+class RowWrite:
+    """A statement that writes many rows of one table at once. Each row must change exactly one."""
+
+    table: sa.Table
+    # An update: the columns of its rows, how it is built from them, and the one that names its target.
+    columns: Sequence[sa.Column[Any]] = ()
+    update: Callable[[Columns], sa.Update] | None = None
+    key: str | None = None
+    _statements: dict[type[Dialect], sa.Executable] = field(default_factory=dict)
+
+    def statement(self, dialect: Dialect) -> sa.Executable:
+        if type(dialect) not in self._statements:
+            self._statements[type(dialect)] = (
+                self.update(dialect.row_columns(self.columns))
+                if self.update
+                else dialect.insert_rows(self.table)
+            )
+        return self._statements[type(dialect)]
+
+
+class Transaction:
+    def __init__(
+        self, connection: sa.Connection, dialect: Dialect, limits: Limits, *, writable: bool
+    ) -> None:
+        self.connection = connection
+        self.dialect = dialect
+        self.limits = limits
+        self.writable = writable
+        self.notices: list[Notice] = []
+        # Copies of agents and queues. The database lends a write those that are still current.
+        self.directory: dict[Any, Any] = {}
+        self.directory_changed = False
+        self._memory: dict[sa.Table, dict[Any, Any]] = {}
+        self._staged: list[tuple[RowWrite, Row]] = []
+        # Where the running request's own rows and events begin, and whether it has sent any.
+        self._own_rows = 0
+        self._own_notices = 0
+        self._in_attempt = False
+        self._savepoint = False
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        now, head, pruned_through, directory_version = self.connection.execute(_LEDGER).one()
+        return Ledger(moment(now), max(head or 0, pruned_through), pruned_through, directory_version)
+
+    @property
+    def now(self) -> datetime:
+        return self.ledger.now
+
+    @property
+    def next_event_id(self) -> int:
+        return self.ledger.head + len(self.notices) + 1
+
+    def memory(self, table: sa.Table) -> dict[Any, Any]:
+        """Rows of a table by key, as they stand with the staged writes. Whoever stages one puts it here."""
+        return self._memory.setdefault(table, {})
+
+    def staged(self, *writes: RowWrite) -> list[Row]:
+        return [row for write, row in self._staged if write in writes]
+
+    def peek(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        """Reads what the database holds, which lacks the staged writes."""
+        return self.connection.execute(statement, values).all()
+
+    def peek_among(self, statement: sa.Executable, keys: Collection[Any]) -> list[Any]:
+        """Peeks with the statement's `ids` bound to the keys, as many at a time as a database takes."""
+        ids = list(keys)
+        chunks = (ids[start : start + _MAX_KEYS] for start in range(0, len(ids), _MAX_KEYS))
+        return [row for chunk in chunks for row in self.peek(statement, {"ids": chunk})]
+
+    def query(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        self.flush()
+        return self.peek(statement, values)
+
+    def stage(self, write: RowWrite, row: Row) -> None:
+        self._check_writable()
+        self._staged.append((write, row))
+
+    def execute(self, statement: sa.Insert | sa.Update | sa.Delete) -> int:
+        """Writes at once, and counts the rows. It is for tables or rows that `memory` does not hold."""
+        self._check_writable()
+        self.flush()
+        self._protect_others()
+        return self.connection.execute(statement).rowcount
+
+    def flush(self) -> None:
+        staged, own = self._staged, self._own_rows
+        self._staged, self._own_rows = [], 0
+        if self._in_attempt and staged[own:]:
+            self._send(staged[:own])
+            self._protect_others()
+            staged = staged[own:]
+        self._send(staged)
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """One request's share of the transaction. If it raises, its writes alone are undone."""
+        self._in_attempt = True
+        self.keep()
+        try:
+            yield
+        except BROKEN_TRANSACTION:
+            raise
+        except Exception:
+            self._undo()
+            raise
+        finally:
+            self._in_attempt = False
+
+    def keep(self) -> None:
+        """Makes the writes so far stand, even if the running request is then refused."""
+        if self._savepoint:
+            self.connection.exec_driver_sql("RELEASE SAVEPOINT request")
+        self._own_rows, self._own_notices, self._savepoint = len(self._staged), len(self.notices), False
+
+    def _check_writable(self) -> None:
+        if not self.writable:
+            raise RuntimeError("This transaction does not hold the write lock.")
+
+    def _protect_others(self) -> None:
+        if self._in_attempt and not self._savepoint:
+            self.connection.exec_driver_sql("SAVEPOINT request")
+            self._savepoint = True
+
+    def _undo(self) -> None:
+        if not self._savepoint and len(self._staged) == self._own_rows:
+            return
+        if self._savepoint:
+            self.connection.exec_driver_sql("ROLLBACK TO SAVEPOINT request")
+        del self._staged[self._own_rows :]
+        del self.notices[self._own_notices :]
+        # With the others' rows in the database, all that was remembered can be read again.
+        self.flush()
+        self._memory.clear()
+        self.directory = {}
+
+    def _send(self, staged: Sequence[tuple[RowWrite, Row]]) -> None:
+        # Inserts go in round 0. One statement can't change a row twice, so its nth update goes in round n.
+        rounds: dict[tuple[int, RowWrite], list[Row]] = {}
+        updates: dict[tuple[RowWrite, Any], int] = {}
+        for write, row in staged:
+            turn = 0
+            if write.key is not None:
+                turn = updates[write, row[write.key]] = updates.get((write, row[write.key]), 0) + 1
+            rounds.setdefault((turn, write), []).append(row)
+        for (_, write), rows in sorted(rounds.items(), key=lambda entry: entry[0][0]):
+            if self.dialect.write_rows(self.connection, write.statement(self.dialect), rows) != len(rows):
+                raise SwapLost(write.table.name)
