@@ -1,0 +1,118 @@
+"""Identities and their tokens."""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from taskward import wire
+from taskward.domain import names
+from taskward.domain.authority import Action
+from taskward.domain.fields import CONTROL, PageRequest
+from taskward.domain.identity import Caller, NewAgent, new_token, token_hash
+from taskward.domain.ids import new_id
+from taskward.domain.refusals import Refusal, not_found
+from taskward.repository import directory
+from taskward.repository.transaction import Transaction
+from taskward.services import cursors
+from taskward.services.service import reads, writes
+from taskward.wire import Code, Kind
+
+WithToken = TypeVar("WithToken", wire.RegisteredAgent, wire.IssuedToken)
+
+
+def _without_secret(reply: WithToken) -> WithToken:
+    return replace(reply, token="")
+
+
+def _issue_again(tx: Transaction, caller: Caller, reply: WithToken, *_: object) -> WithToken:
+    """The first reply's token was never stored, so a repeat voids it and issues another."""
+    id_field = "token_id" if isinstance(reply, wire.RegisteredAgent) else "id"
+    token_id, secret = new_id(tx.now), new_token()
+    if not directory.replace_secret(tx, getattr(reply, id_field), token_hash(secret.encode()), token_id):
+        raise Refusal(
+            Code.FENCED, "The token that this request issued was revoked. Ask again with a new key."
+        )
+    return replace(reply, token=secret, **{id_field: token_id})
+
+
+@writes(Action.MANAGE_AGENTS, remember=_without_secret, replay=_issue_again)
+def register(tx: Transaction, caller: Caller, request: NewAgent) -> wire.RegisteredAgent:
+    if taken := directory.get_agent(tx, request.name):
+        advice = "Issue it a new token" if taken.active else "It is disabled, and a name is never reused"
+        raise Refusal(
+            Code.NAME_TAKEN, f"`{request.name}` is registered already. {advice}; or choose another."
+        )
+    skills = msgspec.convert(request.model_dump()["skills"], list[str | wire.Skill])
+    agent = wire.Agent(request.name, request.kind, request.description, skills, True, tx.now)
+    directory.add_agent(tx, agent)
+    token = _issue(tx, agent)
+    return wire.RegisteredAgent(**msgspec.structs.asdict(agent), token=token.token, token_id=token.id)
+
+
+@writes(Action.MANAGE_AGENTS)
+def disable(tx: Transaction, caller: Caller, name: str) -> None:
+    agent = _load(tx, name)
+    if agent.name == names.ADMIN:
+        raise Refusal(Code.FORBIDDEN, "`admin` is built in. To shut it out, change TASKWARD_ADMIN_TOKEN.")
+    directory.disable_agent(tx, agent.name)
+
+
+@writes(Action.MANAGE_AGENTS, remember=_without_secret, replay=_issue_again)
+def issue_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
+    agent = _load(tx, name)
+    if not agent.active:
+        raise Refusal(Code.FORBIDDEN, f"`{agent.name}` is disabled for good. Register another name.")
+    return _issue(tx, agent)
+
+
+@writes(Action.MANAGE_AGENTS)
+def revoke_token(tx: Transaction, caller: Caller, name: str, token_id: str) -> None:
+    agent = _load(tx, name)
+    if CONTROL.search(token_id) or not directory.revoke_token(tx, agent.name, token_id):
+        raise not_found("token", token_id)
+
+
+@reads(Action.MANAGE_AGENTS)
+def list_tokens(tx: Transaction, caller: Caller, name: str, request: PageRequest) -> wire.Page[wire.Token]:
+    found = directory.list_tokens(tx, _load(tx, name).name, cursors.name(request.cursor), request.limit + 1)
+    return cursors.page_by_name(found, request.limit, lambda token: token.id)
+
+
+@reads(Action.READ_SELF)
+def me(tx: Transaction, caller: Caller) -> wire.Agent:
+    return _load(tx, caller.name)
+
+
+@reads(Action.READ_AGENTS)
+def get_agent(tx: Transaction, caller: Caller, name: str) -> wire.Agent:
+    return _load(tx, name)
+
+
+@reads(Action.READ_AGENTS)
+def list_agents(tx: Transaction, caller: Caller, request: PageRequest) -> wire.Page[wire.Agent]:
+    found = directory.list_agents(tx, cursors.name(request.cursor), request.limit + 1)
+    return cursors.page_by_name(found, request.limit, lambda agent: agent.name)
+
+
+def ensure_admin(tx: Transaction) -> None:
+    if directory.get_agent(tx, names.ADMIN) is None:
+        directory.add_agent(
+            tx, wire.Agent(names.ADMIN, Kind.OPERATOR, "The built-in operator.", [], True, tx.now)
+        )
+
+
+def _load(tx: Transaction, spelling: str) -> wire.Agent:
+    try:
+        agent = directory.get_agent(tx, names.canonical(spelling))
+    except ValueError:
+        agent = None
+    if agent is None:
+        raise not_found("agent", spelling)
+    return agent
+
+
+def _issue(tx: Transaction, agent: wire.Agent) -> wire.IssuedToken:
+    token = wire.IssuedToken(new_id(tx.now), agent.name, tx.now, new_token())
+    directory.add_token(tx, token, token_hash(token.token.encode()))
+    return token

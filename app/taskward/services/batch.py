@@ -1,0 +1,53 @@
+"""Group commit: many jobs in one transaction, each with an outcome of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from taskward.domain.refusals import Unavailable
+from taskward.repository import replies, tasks
+from taskward.repository.database import Database
+from taskward.repository.errors import BROKEN_TRANSACTION
+from taskward.repository.transaction import Transaction
+from taskward.services.service import Call
+
+Job = Callable[[Transaction], Any]
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+
+
+def commit_together(
+    database: Database, jobs: Sequence[Job], *, wanted: Callable[[Job], bool] = lambda job: True
+) -> list[Outcome]:
+    """Returns only after the commit, so even a refusal never reports what might still be rolled back.
+
+    `wanted` is asked once the lock is held, because a caller may have left while the batch waited for it.
+    """
+    try:
+        with database.write() as tx:
+            calls = [job for job in jobs if isinstance(job, Call)]
+            tasks.preload(tx, (task_id for call in calls for task_id in call.task_ids))
+            replies.preload(tx, filter(None, (call.reply_key for call in calls)))
+            outcomes = [_attempt(tx, job) if wanted(job) else Outcome() for job in jobs]
+    except Unavailable as error:
+        return [Outcome(error=Unavailable(*error.args)) for _ in jobs]
+    except Exception as error:
+        if len(jobs) == 1:
+            return [Outcome(error=error)]
+        # The database refused a statement that many jobs shared, and nothing was committed. Halving
+        # finds the job at fault.
+        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
+        return [outcome for half in halves for outcome in commit_together(database, half, wanted=wanted)]
+    return outcomes
+
+
+def _attempt(tx: Transaction, job: Job) -> Outcome:
+    try:
+        with tx.attempt():
+            return Outcome(job(tx))
+    except BROKEN_TRANSACTION:
+        raise
+    except Exception as error:
+        return Outcome(error=error)

@@ -1,0 +1,128 @@
+"""What the server does when a time has come. Each checks again under the lock, so sweepers can overlap."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from taskward.domain import transitions
+from taskward.domain.events import about_task
+from taskward.domain.names import SWEEPER
+from taskward.domain.refusals import Unavailable
+from taskward.repository import due, events, retention, tasks
+from taskward.repository.database import Database
+from taskward.repository.due import Chore
+from taskward.repository.transaction import Transaction
+from taskward.services import changes
+from taskward.services.batch import commit_together
+from taskward.wire import EventType
+
+log = structlog.get_logger()
+
+REPLY_LIFETIME = timedelta(hours=25)
+
+# Takes the subject, and the age at which it is due. Counts what it did.
+Step = Callable[[Transaction, str, timedelta], int]
+
+
+def expire(tx: Transaction, task_id: str, age: timedelta) -> int:
+    task = tasks.get(tx, task_id)
+    return task is not None and changes.expire_if_overdue(tx, task) is not None
+
+
+def warn(tx: Transaction, task_id: str, age: timedelta) -> int:
+    task = tasks.get(tx, task_id)
+    if task is None or task.warning_due is None or task.warning_due > tx.now:
+        return 0
+    tasks.swap(tx, task, replace(task, status=replace(task.status, warned=True)))
+    if task.overdue(tx.now):
+        return 0
+    events.append(tx, about_task(tx.next_event_id, EventType.TASK_EXPIRING, task, None, SWEEPER, tx.now))
+    return 1
+
+
+def lapse(tx: Transaction, task_id: str, age: timedelta) -> int:
+    task = tasks.get(tx, task_id)
+    if task is None or (lapsed := transitions.lapse(task, tx.now)) is None:
+        return 0
+    # The deadline holds for every write, this one too.
+    if changes.expire_if_overdue(tx, task) is None:
+        changes.store(tx, task, lapsed, SWEEPER)
+    return 1
+
+
+def delete_task(tx: Transaction, task_id: str, age: timedelta) -> int:
+    task = tasks.get(tx, task_id)
+    if task is None or not task.state.terminal or task.modified_at > tx.now - age:
+        return 0
+    retention.delete_task(tx, task)
+    return 1
+
+
+STEPS: dict[Chore, Step] = {
+    Chore.EXPIRE: expire,
+    Chore.WARN: warn,
+    Chore.LAPSE: lapse,
+    Chore.DELETE_TASK: delete_task,
+    Chore.PRUNE_EVENTS: lambda tx, _, age: retention.prune_events(tx, tx.now - age),
+    Chore.FORGET_REPLIES: lambda tx, _, age: retention.forget_replies(tx, tx.now - age),
+}
+
+
+class Sweeper:
+    """Does the chores that are due, a bounded batch at a time."""
+
+    def __init__(self, database: Database, steps: Mapping[Chore, Step] = STEPS) -> None:
+        self._database = database
+        self._steps = steps
+        # Subjects whose chore failed. They are passed over, so that one bad row stops nothing else.
+        self.passed_over: set[str] = set()
+        self._found_idle: set[str] = set()
+
+    def batch(self, choose: Callable[[datetime], Mapping[Chore, timedelta]]) -> Counter[Chore] | None:
+        """Counts what one batch did. None if nothing was due, which takes no write lock to learn.
+
+        `choose` names the chores to do at a time, each with the age at which a subject is due for it.
+        """
+        with self._database.read() as tx:
+            ages = choose(tx.now)
+            found = due.find(tx, {chore: tx.now - age for chore, age in ages.items()}, self.passed_over)
+        if not found:
+            return None
+        jobs = [partial(self._step, chore, subject, ages[chore]) for chore, subject in found]
+        outcomes = commit_together(self._database, jobs)
+        done: Counter[Chore] = Counter()
+        for (chore, subject), outcome in zip(found, outcomes, strict=True):
+            if isinstance(outcome.error, Unavailable):
+                raise outcome.error
+            if outcome.error is not None:
+                log.error("chore_failed", chore=chore.value, subject=subject, exc_info=outcome.error)
+                self.passed_over.add(subject)
+            elif outcome.value:
+                done[chore] += outcome.value
+            else:
+                self._idle(subject)
+        return done
+
+    def expire_all(self) -> int:
+        """One whole pass, with no authority but to expire."""
+        expired = 0
+        while (done := self.batch(lambda now: {Chore.EXPIRE: timedelta()})) is not None:
+            expired += done[Chore.EXPIRE]
+        return expired
+
+    def _idle(self, subject: str) -> None:
+        """Once is a race that another writer won. Twice, the row's index disagrees with its status."""
+        if subject in self._found_idle:
+            self.passed_over.add(subject)
+        self._found_idle.add(subject)
+
+    def try_all_again(self) -> None:
+        self.passed_over.clear()
+        self._found_idle.clear()
+
+    def _step(self, chore: Chore, subject: str, age: timedelta, tx: Transaction) -> int:
+        return self._steps[chore](tx, subject, age)

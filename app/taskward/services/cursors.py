@@ -1,0 +1,54 @@
+"""Cursors, which are opaque to callers, and the pages that carry them."""
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from taskward.domain.fields import CONTROL
+from taskward.domain.refusals import Refusal, invalid
+from taskward.wire import Page
+
+Item = TypeVar("Item")
+
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
+
+
+def page_by_numbers(items: list[Item], following: Sequence[int] | None) -> Page[Item]:
+    cursor = None if following is None else _encode(" ".join(map(str, following)))
+    return Page(items, cursor, has_more=cursor is not None)
+
+
+def page_by_name(found: Sequence[Item], limit: int, name: Callable[[Item], str]) -> Page[Item]:
+    """`found` holds one item more than the limit if the list goes on."""
+    has_more = len(found) > limit
+    return Page(list(found[:limit]), _encode(name(found[limit - 1])) if has_more else None, has_more)
+
+
+def numbers(cursor: str | None, count: int) -> tuple[int, ...] | None:
+    if (text := name(cursor)) is None:
+        return None
+    parts = text.split(" ")
+    if len(parts) != count or not all(map(_NUMBER.fullmatch, parts)):
+        raise bad_cursor()
+    return tuple(map(int, parts))
+
+
+def name(cursor: str | None) -> str | None:
+    if cursor is None:
+        return None
+    try:
+        text = base64.urlsafe_b64decode(cursor + "==").decode()
+    except ValueError:
+        raise bad_cursor() from None
+    if not text.startswith("c:") or CONTROL.search(text):
+        raise bad_cursor()
+    return text.removeprefix("c:")
+
+
+def bad_cursor() -> Refusal:
+    return invalid("cursor", "is not one that this list gave; send a `nextCursor` unchanged, or leave it out")
+
+
+def _encode(text: str) -> str:
+    return base64.urlsafe_b64encode(f"c:{text}".encode()).decode().rstrip("=")

@@ -1,0 +1,39 @@
+"""Pages of the event feed."""
+
+import re
+
+from taskward import wire
+from taskward.domain.authority import Action
+from taskward.domain.events import NOW, audiences_of
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import Refusal
+from taskward.repository import events
+from taskward.repository.transaction import Transaction
+from taskward.services.cursors import bad_cursor
+from taskward.services.service import reads
+from taskward.wire import Code
+
+
+@reads(Action.READ_EVENTS)
+def read_events(tx: Transaction, caller: Caller, cursor: str | None, limit: int) -> wire.Page[wire.Event]:
+    found = events.after(tx, _position(tx, cursor), limit + 1, audiences_of(caller))
+    shown = [notice.event for notice in found[:limit]]
+    has_more = len(found) > limit
+    # The last page ends at the head, so that the next one need not pass others' events again.
+    return wire.Page(shown, str(shown[-1].id if has_more else tx.ledger.head), has_more)
+
+
+def _position(tx: Transaction, cursor: str | None) -> int:
+    ledger = tx.ledger
+    if cursor is None:
+        return ledger.pruned_through
+    if cursor == NOW:
+        return ledger.head
+    if not re.fullmatch("[0-9]+", cursor):
+        raise bad_cursor()
+    if not ledger.pruned_through <= int(cursor) <= ledger.head:
+        why = "lies in the future" if int(cursor) > ledger.head else "points at events that were pruned"
+        raise Refusal(
+            Code.CURSOR_EXPIRED, f"This cursor {why}. Go on from `cursor=now`, and list tasks again."
+        )
+    return int(cursor)

@@ -1,0 +1,101 @@
+"""Long polls and streams: a service, asked again only when a commit gives reason to."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from typing import TypeVar
+
+from taskward import wire
+from taskward.domain.events import EventPageRequest
+from taskward.domain.identity import Caller
+from taskward.domain.task_requests import ClaimRequest, TaskWait
+from taskward.services import feed, tasks
+from taskward.services.runtime import Runtime
+from taskward.services.service import Call
+from taskward.services.waiters import Topic, claim_topics, feed_topics, task_topic
+
+R = TypeVar("R")
+
+_STREAM_PAGE = 500
+
+
+async def poll(
+    runtime: Runtime,
+    call: Call[R],
+    topics: Sequence[Topic],
+    wait: float,
+    satisfied: Callable[[R], bool],
+    again: Callable[[R], Call[R]] | None = None,
+) -> R:
+    """The call's first reply that satisfies, or its last when the time is up."""
+    until = asyncio.get_running_loop().time() + wait
+    with runtime.waiters.add(call.caller, topics) as waiter:
+        while not satisfied(reply := await runtime.run(call)) and await waiter.wait(until):
+            waiter.take()
+            call = again(reply) if again else call
+        return reply
+
+
+async def task(runtime: Runtime, caller: Caller, task_id: str, request: TaskWait) -> wire.Task:
+    call = tasks.get_task.bind(caller, task_id)
+    after = request.after_version
+    if after is None or not request.wait:
+        return await runtime.run(call)
+    return await poll(runtime, call, [task_topic(task_id)], request.wait, lambda task: task.version > after)
+
+
+async def events(runtime: Runtime, caller: Caller, request: EventPageRequest) -> wire.Page[wire.Event]:
+    def page(cursor: str | None) -> Call[wire.Page[wire.Event]]:
+        return feed.read_events.bind(caller, cursor, request.limit)
+
+    return await poll(
+        runtime,
+        page(request.cursor),
+        feed_topics(caller),
+        request.wait,
+        satisfied=lambda reply: bool(reply.items),
+        again=lambda reply: page(reply.next_cursor),
+    )
+
+
+async def claim(runtime: Runtime, call: Call[wire.Claims], request: ClaimRequest) -> wire.Claims:
+    if not request.wait or request.task_id is not None:
+        return await runtime.run(call)
+    until = asyncio.get_running_loop().time() + request.wait
+    with runtime.waiters.add(call.caller, claim_topics(call.caller), request) as waiter:
+        while True:
+            offered = waiter.begin_claim()
+            claims = await runtime.run(call)
+            if claims.tasks:
+                won = {task.id for task in claims.tasks}
+                waiter.inbox = [notice for notice in waiter.inbox if notice.event.task_id not in won]
+                return claims
+            # Nothing was claimable, so the offers made before that look are void for everyone.
+            del waiter.inbox[:offered]
+            if not await waiter.wait(until):
+                return claims
+
+
+async def stream(
+    runtime: Runtime, caller: Caller, cursor: str | None, ping_seconds: float
+) -> AsyncGenerator[Sequence[wire.Event], None]:
+    """Yields the feed from a cursor on, and an empty batch when it has been quiet.
+
+    A reader that keeps up is served from its inbox, with no query. One that falls behind loses the inbox,
+    which is bounded, and reads on from the database.
+    """
+    loop = asyncio.get_running_loop()
+    with runtime.waiters.add(caller, feed_topics(caller)) as waiter:
+        notices = None
+        while not waiter.closing:
+            if notices is None:
+                page = await runtime.run(feed.read_events.bind(caller, cursor, _STREAM_PAGE))
+                cursor = page.next_cursor
+                yield page.items
+                if page.has_more:
+                    continue
+            else:
+                fresh = [notice.event for notice in notices if notice.event.id > int(cursor or 0)]
+                cursor = str(fresh[-1].id) if fresh else cursor
+                yield fresh
+            await waiter.wait(loop.time() + ping_seconds)
+            notices = waiter.take()

@@ -1,0 +1,131 @@
+"""One server process's machinery, and the one way in for every front door."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+from taskward.domain.identity import Caller, token_hash
+from taskward.domain.names import ADMIN
+from taskward.domain.refusals import Unavailable
+from taskward.repository import directory
+from taskward.repository.database import Database
+from taskward.repository.transaction import Transaction
+from taskward.services.clocks import Clocks, Schedule
+from taskward.services.metrics import Metrics
+from taskward.services.rate_limit import RateLimit
+from taskward.services.service import Call, revoked
+from taskward.services.waiters import Waiters
+from taskward.services.watcher import Watcher
+from taskward.services.writer import Writer
+from taskward.wire import Kind
+
+R = TypeVar("R")
+
+# Connections that readers leave free: for the writer, the clocks and the watcher.
+RESERVED_CONNECTIONS = 3
+_STOP_SECONDS = 1
+_TOO_SLOW = "too slow"
+_ADMIN = Caller(ADMIN, Kind.OPERATOR)
+
+
+class Runtime:
+    def __init__(
+        self,
+        database: Database,
+        *,
+        admin_token: str,
+        schedule: Schedule | None = None,
+        rate_limit: float = 0,
+    ) -> None:
+        self.database = database
+        self.metrics = Metrics()
+        self.waiters = Waiters()
+        self.metrics.waiters.set_function(lambda: len(self.waiters))
+        self._admin_hash = token_hash(admin_token.encode(errors="surrogateescape"))
+        self._clocks = Clocks(database, schedule or Schedule())
+        self._rate_limit = RateLimit(rate_limit)
+        self._callers: dict[str, Caller] = {}
+        self._readers = ThreadPoolExecutor(max(1, database.pool_size - RESERVED_CONNECTIONS), "reader")
+        self._watcher_thread = ThreadPoolExecutor(1, "watcher")
+        # A database that hangs without closing its connections must not hang callers too.
+        self._patience = 3 * database.dialect.lock_timeout + 5
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        watch = partial(self._read_in, self._watcher_thread)
+        watcher = Watcher(watch, self.waiters, await watch(lambda tx: tx.ledger), self._callers.clear)
+
+        def announce(tx: Transaction) -> None:
+            self.metrics.observe_events(tx.notices)
+            version = None if tx.directory_changed else tx.ledger.directory_version
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(watcher.committed, tx.notices, version)
+
+        self.database.on_commit = announce
+        self._writer = Writer(self.database, self.metrics)
+        await asyncio.to_thread(self._clocks.start)
+        background = [
+            loop.create_task(watcher.follow()),
+            loop.create_task(watcher.listen(self.database.dialect)),
+        ]
+        try:
+            yield
+        finally:
+            self.waiters.close()
+            for task in background:
+                task.cancel()
+            await asyncio.gather(
+                self._writer.stop(_STOP_SECONDS),
+                asyncio.to_thread(self._clocks.stop, _STOP_SECONDS),
+                asyncio.wait(background, timeout=_STOP_SECONDS),
+            )
+            for pool in (self._readers, self._watcher_thread):
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    async def authenticate(self, token: bytes) -> Caller:
+        """Names a token's identity, and counts the request against its limit."""
+        digest = token_hash(token)
+        caller = _ADMIN if hmac.compare_digest(digest, self._admin_hash) else self._callers.get(digest)
+        if caller is None:
+            caller = await self.read(partial(directory.find_caller, digest=digest))
+            if caller is None:
+                raise revoked()
+            self._callers[digest] = caller
+        self._rate_limit.admit(caller.name)
+        return caller
+
+    async def run(self, call: Call[R]) -> R:
+        return await (self.write(call) if call.service.writes else self.read(call))
+
+    async def read(self, job: Callable[[Transaction], R]) -> R:
+        return await self._read_in(self._readers, job)
+
+    async def write(self, job: Callable[[Transaction], R]) -> R:
+        return await self._in_time(self._writer.submit(job))
+
+    async def _read_in(self, pool: ThreadPoolExecutor, job: Callable[[Transaction], R]) -> R:
+        return await self._in_time(asyncio.get_running_loop().run_in_executor(pool, self._read_now, job))
+
+    def _read_now(self, job: Callable[[Transaction], R]) -> R:
+        with self.database.read() as tx:
+            return job(tx)
+
+    async def _in_time(self, outcome: asyncio.Future[R]) -> R:
+        timer = outcome.get_loop().call_later(self._patience, self._give_up, outcome)
+        try:
+            return await outcome
+        except asyncio.CancelledError as cancelled:
+            if cancelled.args == (_TOO_SLOW,):
+                raise Unavailable("the database did not answer in time") from None
+            raise
+        finally:
+            timer.cancel()
+
+    def _give_up(self, outcome: asyncio.Future[R]) -> None:
+        self.database.outages += 1
+        outcome.cancel(_TOO_SLOW)

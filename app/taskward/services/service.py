@@ -1,0 +1,134 @@
+"""What makes a function a service: it names its action, and no call of it skips the check of authority."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, get_type_hints
+
+import msgspec
+
+from taskward.domain import authority
+from taskward.domain.authority import Action
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import Refusal
+from taskward.repository import directory, replies
+from taskward.repository.transaction import Transaction
+from taskward.repository.values import json_text
+from taskward.wire import Code
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Service(Generic[P, R]):
+    def __init__(
+        self,
+        body: Callable[Concatenate[Transaction, Caller, P], R],
+        action: Action,
+        *,
+        writes: bool,
+        reads_tasks: Callable[..., Iterable[str]] | None = None,
+        remember: Callable[[Any], Any] | None = None,
+        replay: Callable[..., Any] | None = None,
+    ) -> None:
+        self._body = body
+        self.action = action
+        self.writes = writes
+        # From the arguments: the tasks that it will load, so that a batch can fetch them all at once.
+        self.reads_tasks = reads_tasks
+        # From a reply: what an idempotency key keeps of it, or None to keep nothing.
+        self.remember = remember
+        # From the transaction, the caller, the kept reply and the arguments: the answer to a repeat.
+        self.replay = replay
+
+    def __call__(self, tx: Transaction, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        authorize(tx, caller, self.action)
+        return self._body(tx, caller, *args, **kwargs)
+
+    def bind(self, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> "Call[R]":
+        return Call(self, caller, args, kwargs)
+
+    @cached_property
+    def reply_type(self) -> Any:
+        return get_type_hints(self._body)["return"]
+
+
+class _Declare:
+    def __init__(self, action: Action, **options: Any) -> None:
+        self._action, self._options = action, options
+
+    def __call__(self, body: Callable[Concatenate[Transaction, Caller, P], R]) -> Service[P, R]:
+        return Service(body, self._action, **self._options)
+
+
+def reads(action: Action) -> _Declare:
+    return _Declare(action, writes=False)
+
+
+def writes(action: Action, **options: Callable[..., Any]) -> _Declare:
+    return _Declare(action, writes=True, **options)
+
+
+def authorize(tx: Transaction, caller: Caller, action: Action) -> None:
+    """A process may remember whose a token is, but the database alone says that it is still in force."""
+    stale = caller.checked_at_version != tx.ledger.directory_version
+    if stale and caller.token_id is not None and not directory.tokens_in_force(tx, [caller.token_id]):
+        raise revoked()
+    authority.require(caller, action)
+
+
+def revoked() -> Refusal:
+    return Refusal(Code.UNAUTHORIZED, "This token is unknown or was revoked. Ask an operator for a new one.")
+
+
+class Idempotency(NamedTuple):
+    key: str
+    # The same for two requests exactly when they ask the same thing.
+    fingerprint: str
+
+
+@dataclass(slots=True)
+class Call(Generic[R]):
+    """A service with its arguments, ready to run in whichever transaction takes it."""
+
+    service: Service[..., R]
+    caller: Caller
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    idempotency: Idempotency | None = None
+    replayed: bool = False
+
+    @property
+    def reply_key(self) -> str | None:
+        return self.idempotency and f"{self.caller.name} {self.idempotency.key}"
+
+    @property
+    def task_ids(self) -> Iterable[str]:
+        return self.service.reads_tasks(*self.args, **self.kwargs) if self.service.reads_tasks else ()
+
+    def __call__(self, tx: Transaction) -> R:
+        key = self.reply_key
+        if key is None or self.idempotency is None:
+            return self.service(tx, self.caller, *self.args, **self.kwargs)
+        first = replies.get(tx, key)
+        self.replayed = first is not None
+        if first is not None:
+            return self._replay(tx, first, self.idempotency)
+        reply = self.service(tx, self.caller, *self.args, **self.kwargs)
+        kept = self.service.remember(reply) if self.service.remember else reply
+        if kept is not None or self.service.remember is None:
+            replies.add(tx, key, replies.Reply(self.idempotency.fingerprint, json_text(kept)))
+        return reply
+
+    def _replay(self, tx: Transaction, first: replies.Reply, idempotency: Idempotency) -> R:
+        service = self.service
+        authorize(tx, self.caller, service.action)
+        if first.fingerprint != idempotency.fingerprint:
+            detail = "This `Idempotency-Key` was used for another request. Give each request its own key."
+            raise Refusal(Code.IDEMPOTENCY_KEY_REUSED, detail)
+        reply: R = msgspec.json.decode(first.text, type=service.reply_type)
+        if service.replay is not None:
+            reply = service.replay(tx, self.caller, reply, *self.args, **self.kwargs)
+            if service.remember and (kept := json_text(service.remember(reply))) != first.text:
+                replies.amend(tx, str(self.reply_key), first._replace(text=kept))
+        return reply

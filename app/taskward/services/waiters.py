@@ -1,0 +1,157 @@
+"""Who waits in this process, and which of them a commit concerns. A waiter holds no connection."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from taskward.domain.events import Notice, audiences_of
+from taskward.domain.identity import Caller
+from taskward.domain.task_requests import ClaimRequest
+from taskward.services.service import revoked
+from taskward.wire import BROADCAST
+
+Topic = tuple[str, str]
+
+_EVERYTHING: Topic = ("feed", "")
+_INBOX = 1000
+
+
+def task_topic(task_id: str) -> Topic:
+    return "task", task_id
+
+
+def feed_topics(caller: Caller) -> list[Topic]:
+    audiences = audiences_of(caller)
+    return [_EVERYTHING] if audiences is None else [("feed", audience) for audience in audiences]
+
+
+def claim_topics(caller: Caller) -> list[Topic]:
+    return [("claim", caller.name), ("claim", BROADCAST)]
+
+
+class Waiter:
+    """It is registered before its first look at the database, so no commit can fall in between."""
+
+    def __init__(self, caller: Caller, claim: ClaimRequest | None) -> None:
+        self.caller = caller
+        self.claim = claim
+        self.inbox: list[Notice] = []
+        self.revoked = False
+        self.closing = False
+        self._missed = False
+        self._woken = asyncio.Event()
+
+    def give(self, notice: Notice) -> None:
+        # An offer is the only wake that its task gets, so a claimer keeps them all.
+        if self.claim is not None or len(self.inbox) < _INBOX:
+            self.inbox.append(notice)
+        else:
+            self._missed = True
+        self._woken.set()
+
+    def rouse(self) -> None:
+        """Sends it back to the database, because its inbox may lack something."""
+        self._missed = True
+        self._woken.set()
+
+    def take(self) -> list[Notice] | None:
+        """What has come since the last time, or None if that is not all."""
+        notices, missed = self.inbox, self._missed
+        self.inbox, self._missed = [], False
+        self._woken.clear()
+        return None if missed else notices
+
+    def begin_claim(self) -> int:
+        """Counts the offers that the coming claim answers. They stay until it has, in case it fails."""
+        self._woken.clear()
+        return len(self.inbox)
+
+    async def wait(self, until: float) -> bool:
+        """True once something has come. False at that time of the loop's clock, or when the server stops."""
+        try:
+            async with asyncio.timeout_at(until):
+                if not self.closing:
+                    await self._woken.wait()
+        except TimeoutError:
+            return False
+        if self.revoked:
+            raise revoked()
+        return not self.closing
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self._all: set[Waiter] = set()
+        # Dicts, for their order: the claimer that has waited longest is offered a task first.
+        self._by_topic: dict[Topic, dict[Waiter, None]] = {}
+        self._closing = False
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    @contextmanager
+    def add(
+        self, caller: Caller, topics: Sequence[Topic], claim: ClaimRequest | None = None
+    ) -> Iterator[Waiter]:
+        waiter = Waiter(caller, claim)
+        waiter.closing = self._closing
+        self._all.add(waiter)
+        for topic in topics:
+            self._by_topic.setdefault(topic, {})[waiter] = None
+        try:
+            yield waiter
+        finally:
+            self._all.remove(waiter)
+            for topic in topics:
+                del self._by_topic[topic][waiter]
+                if not self._by_topic[topic]:
+                    del self._by_topic[topic]
+            if claim is not None:
+                # The offers that it leaves with go to the next claimer.
+                for notice in waiter.inbox:
+                    self._offer(notice)
+
+    def dispatch(self, notices: Iterable[Notice]) -> None:
+        if not self._all:
+            return
+        for notice in notices:
+            topics = [_EVERYTHING, *(("feed", audience) for audience in notice.audience)]
+            if notice.event.task_id is not None:
+                topics.append(task_topic(notice.event.task_id))
+            for waiter in {waiter for topic in topics for waiter in self._by_topic.get(topic, ())}:
+                waiter.give(notice)
+            self._offer(notice)
+
+    def rouse_all(self) -> None:
+        for waiter in self._all:
+            waiter.rouse()
+
+    def token_ids(self) -> set[str]:
+        return {waiter.caller.token_id for waiter in self._all if waiter.caller.token_id is not None}
+
+    def dismiss(self, token_ids: Collection[str]) -> None:
+        for waiter in self._all:
+            if waiter.caller.token_id in token_ids:
+                waiter.revoked = True
+                waiter.rouse()
+
+    def close(self) -> None:
+        self._closing = True
+        for waiter in self._all:
+            waiter.closing = True
+            waiter.rouse()
+
+    def _offer(self, notice: Notice) -> None:
+        """Only one claimer can win a task, so only one is woken: an idle one, if there is any."""
+        if notice.offer is None:
+            return
+        chosen = None
+        for waiter in self._by_topic.get(("claim", notice.offer.to), ()):
+            if waiter.claim is not None and waiter.claim.accepts(waiter.caller.name, notice.offer):
+                if len(waiter.inbox) < waiter.claim.limit:
+                    chosen = waiter
+                    break
+                if chosen is None or len(waiter.inbox) < len(chosen.inbox):
+                    chosen = waiter
+        if chosen is not None:
+            chosen.give(notice)
