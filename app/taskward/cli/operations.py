@@ -1,0 +1,192 @@
+"""Commands that work straight on the database. Each loads the server's code only when it runs."""
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated
+
+import typer
+
+from taskward.cli import terminal, text_files
+from taskward.cli.failures import Failure, Status
+from taskward.cli.session import Json
+from taskward.home import DEFAULT_HOST, DEFAULT_PORT
+
+if TYPE_CHECKING:
+    from taskward.repository.database import Database
+    from taskward.server.settings import Settings
+
+_NAMED = 20
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = DEFAULT_HOST,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
+) -> None:
+    """Migrate the database, then serve the API."""
+    with _settings() as settings:
+        from taskward.server import serve as server
+
+        server.serve(settings, host, port)
+
+
+def sweep() -> None:
+    """Expire overdue tasks once, for cron. Silent when there are none."""
+    import structlog
+
+    from taskward.services.chores import Sweeper
+
+    with _database() as database:
+        sweeper = Sweeper(database)
+        if expired := sweeper.expire_all():
+            structlog.get_logger().info("swept", expire=expired)
+    if sweeper.passed_over:
+        raise Failure(
+            f"These tasks could not be expired, and need a look: {_some(sorted(sweeper.passed_over))}."
+        )
+
+
+def repair(json: Json = False) -> None:
+    """Make lost task rows again from the intake. Safe beside a live server."""
+    from taskward.services.repair import repair as replay_intake
+
+    with _database() as database:
+        report = replay_intake(database)
+    if json:
+        terminal.say_json(report)
+    else:
+        restored = f"{report.projected} projected, {len(report.unknown)} restored as Unknown"
+        terminal.say(f"Checked {_tasks(report.checked)}: {restored}.")
+        if report.unknown:
+            terminal.say("Nobody can claim an Unknown task. See them with `taskward list --state Unknown`.")
+    if report.unreadable:
+        raise Failure(f"The intake is damaged for {_some(report.unreadable)}. Restore it from a backup.")
+
+
+def import_tasks(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, one task a line. - is standard input.")],
+    json: Json = False,
+) -> None:
+    """Import tasks. A bad line imports nothing, and importing twice changes nothing."""
+    from taskward.repository.migrations import migrate
+    from taskward.services import transfer
+
+    # The file is read once, into a copy: what is imported is what was checked, even from a pipe.
+    with tempfile.TemporaryFile() as copy, _database(prepare=lambda database: None) as database:
+        copy.writelines(
+            b"%d %s\n" % (number, line.encode()) for number, line in text_files.numbered_lines(file)
+        )
+        try:
+            total = transfer.check_lines(_reread(copy), database.limits.nesting)
+        except transfer.BadLines as bad:
+            for fault in bad.faults:
+                terminal.tell(f"{file}, {fault}")
+            lines = "line is" if bad.count == 1 else "lines are"
+            raise Failure(
+                f"Nothing was imported: {bad.count} {lines} bad. Each must be one task in JSON."
+            ) from None
+        migrate(database)
+        with typer.progressbar(
+            length=total, label="Importing", file=sys.stderr, hidden=_no_bar(total)
+        ) as bar:
+            report = transfer.import_lines(database, _reread(copy), bar.update)
+    if json:
+        counts = {"added": report.added, "present": report.present, "ownerUnknown": report.owner_unknown}
+        terminal.say_json(counts)
+        return
+    terminal.say(f"Imported {_tasks(report.added)}; {report.present} already there.")
+    if report.owner_unknown:
+        terminal.say(
+            f"No owner can be proved for {report.owner_unknown}. They can expire, but nobody can move them."
+        )
+
+
+def export_tasks(file: Annotated[Path, typer.Argument(help="Where to write. - is standard output.")]) -> None:
+    """Export every task as JSON Lines. Agents, history, runs and receipts do not move."""
+    from taskward.services.transfer import export_lines
+
+    with _database() as database:
+        if file == text_files.STANDARD_STREAM:
+            count = _write(export_lines(database), sys.stdout.buffer)
+        elif file.exists() and not file.is_file():
+            with file.open("wb") as device:
+                count = _write(export_lines(database), device)
+        else:
+            _check_target(database, file)
+            with text_files.replacing(file) as draft, draft.open("wb") as out:
+                count = _write(export_lines(database), out)
+    tell = terminal.say if file.is_file() else terminal.tell
+    tell(f"Exported {_tasks(count)}. Agents, history, runs and receipts do not move with them.")
+
+
+def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy.")]) -> None:
+    """Copy a SQLite database consistently, also while a server writes to it."""
+    from taskward.repository.migrations import require_existing
+
+    with _database(prepare=require_existing) as database:
+        _check_target(database, file)
+        with text_files.replacing(file) as draft:
+            database.dialect.back_up(draft)
+    terminal.say(f"Copied {database.dialect.location} to {file}.")
+
+
+@contextmanager
+def _settings() -> Iterator["Settings"]:
+    from taskward.domain.refusals import Unavailable
+    from taskward.repository.errors import DatabaseRefused
+    from taskward.server import logs
+    from taskward.server.settings import BadSettings, Settings
+
+    try:
+        settings = Settings.load()
+        logs.configure(settings.log_level, settings.log_format)
+        yield settings
+    except (BadSettings, DatabaseRefused) as error:
+        raise Failure(str(error), Status.USAGE) from None
+    except Unavailable as error:
+        detail = (
+            f"The database is busy or out of reach ({error}). Check TASKWARD_DATABASE_URL, and try again."
+        )
+        raise Failure(detail, Status.UNREACHABLE) from None
+
+
+@contextmanager
+def _database(prepare: Callable[["Database"], None] | None = None) -> Iterator["Database"]:
+    from taskward.repository.migrations import require_current
+
+    with _settings() as settings, closing(settings.open_database()) as database:
+        (prepare or require_current)(database)
+        yield database
+
+
+def _check_target(database: "Database", file: Path) -> None:
+    live = database.dialect.file
+    if live is not None and str(file.resolve()) in (f"{live.resolve()}{end}" for end in ("", "-wal", "-shm")):
+        raise Failure(f"{file} is the database itself. Name another file.", Status.USAGE)
+    if file.is_dir():
+        raise Failure(f"{file} is a folder. Name a file in it.", Status.USAGE)
+
+
+def _reread(copy: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    copy.seek(0)
+    for numbered in copy:
+        number, _, line = numbered.partition(b" ")
+        yield int(number), line.rstrip(b"\n")
+
+
+def _write(lines: Iterator[bytes], out: IO[bytes]) -> int:
+    return sum(bool(out.write(line)) for line in lines)
+
+
+def _no_bar(total: int) -> bool:
+    return total < 1000 or not sys.stderr.isatty()
+
+
+def _tasks(count: int) -> str:
+    return f"{count} task" if count == 1 else f"{count} tasks"
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:_NAMED]) + (f" and {len(ids) - _NAMED} more" if len(ids) > _NAMED else "")

@@ -1,0 +1,71 @@
+"""Identities and their tokens."""
+
+from fastapi import Response
+
+from taskward import wire
+from taskward.domain.fields import Nothing, PageRequest
+from taskward.domain.identity import NewAgent
+from taskward.routers.exchange import Authenticated
+from taskward.routers.table import Routes
+from taskward.services import agents
+from taskward.wire import Code
+
+route = Routes("Identity")
+
+
+@route("GET", "/v1/me", reply=wire.Agent)
+async def get_me(http: Authenticated) -> Response:
+    """Says whose token this is."""
+    return http.reply(await http.run(agents.me))
+
+
+@route(
+    "POST",
+    "/v1/agents",
+    body=NewAgent,
+    reply=wire.RegisteredAgent,
+    status=201,
+    refusals=[Code.NAME_TAKEN, Code.FENCED],
+)
+async def register_agent(http: Authenticated) -> Response:
+    """Registers an agent, an operator or an observer, and shows its token once. For operators."""
+    return http.reply(await http.run(agents.register, await http.body(NewAgent)), 201)
+
+
+@route("GET", "/v1/agents", query=PageRequest, reply=wire.Page[wire.Agent])
+async def list_agents(http: Authenticated) -> Response:
+    """Lists identities by name, disabled ones too."""
+    return http.reply(await http.run(agents.list_agents, http.query(PageRequest)))
+
+
+@route("GET", "/v1/agents/{name:text}", reply=wire.Agent)
+async def get_agent(http: Authenticated) -> Response:
+    """Reads an identity, by any spelling of its name."""
+    return http.reply(await http.run(agents.get_agent, http.path("name")))
+
+
+@route("DELETE", "/v1/agents/{name:text}", reply=None, status=204)
+async def disable_agent(http: Authenticated) -> Response:
+    """Disables an identity for good, and revokes its tokens. For operators."""
+    await http.run(agents.disable, http.path("name"))
+    return http.reply(None)
+
+
+@route("POST", "/v1/agents/{name:text}/tokens", reply=wire.IssuedToken, status=201, refusals=[Code.FENCED])
+async def issue_token(http: Authenticated) -> Response:
+    """Issues another token. To rotate, put it to use and then revoke the old one. For operators."""
+    await http.body(Nothing)
+    return http.reply(await http.run(agents.issue_token, http.path("name")), 201)
+
+
+@route("GET", "/v1/agents/{name:text}/tokens", query=PageRequest, reply=wire.Page[wire.Token])
+async def list_tokens(http: Authenticated) -> Response:
+    """Lists an identity's tokens, without their secrets. For operators."""
+    return http.reply(await http.run(agents.list_tokens, http.path("name"), http.query(PageRequest)))
+
+
+@route("DELETE", "/v1/agents/{name:text}/tokens/{tokenId:text}", reply=None, status=204)
+async def revoke_token(http: Authenticated) -> Response:
+    """Revokes a token in every process, and ends its open streams. For operators."""
+    await http.run(agents.revoke_token, http.path("name"), http.path("tokenId"))
+    return http.reply(None)

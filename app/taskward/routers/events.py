@@ -1,0 +1,67 @@
+"""The event feed, as pages and as a stream."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, suppress
+
+import msgspec
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from taskward import wire
+from taskward.domain.events import EventPageRequest, EventStreamRequest
+from taskward.domain.refusals import Refusal, Unavailable
+from taskward.routers.exchange import Authenticated
+from taskward.routers.table import Routes
+from taskward.services import feed, polls
+from taskward.wire import Code
+
+route = Routes("Events")
+
+_SSE = "text/event-stream"
+_PING_SECONDS = 15
+# The second tells nginx to pass each event on at once.
+_UNBUFFERED = {"cache-control": "no-store", "x-accel-buffering": "no"}
+
+
+@route(
+    "GET", "/v1/events", query=EventPageRequest, reply=wire.Page[wire.Event], refusals=[Code.CURSOR_EXPIRED]
+)
+async def list_events(http: Authenticated) -> Response:
+    """Lists events in commit order. With no cursor it starts at the oldest. `nextCursor` is always set."""
+    waiting = polls.events(http.runtime, http.caller, http.query(EventPageRequest))
+    return http.reply(await http.while_connected(waiting))
+
+
+@route(
+    "GET",
+    "/v1/events/stream",
+    query=EventStreamRequest,
+    reply=_SSE,
+    headers={"Last-Event-ID": "Go on after this event. It overrides `cursor`."},
+    refusals=[Code.CURSOR_EXPIRED],
+)
+async def stream_events(http: Authenticated) -> Response:
+    """Streams the same events as server-sent events. If the stream ends, open it again from the last id."""
+    request = http.query(EventStreamRequest)
+    if last_id := http.header(b"last-event-id"):
+        request = EventStreamRequest.parse({"cursor": last_id})
+    # Read before the status goes out: a bad cursor gets its problem, and `now` means before the reply.
+    first = await http.run(feed.read_events, request.cursor, 1)
+
+    async def frames() -> AsyncIterator[bytes]:
+        yield _frames(first.items)
+        batches = polls.stream(http.runtime, http.caller, first.next_cursor, _PING_SECONDS)
+        # The stream just ends. The reader's next request is told why.
+        with suppress(Refusal, Unavailable):
+            async with aclosing(batches):
+                async for events in batches:
+                    yield _frames(events)
+
+    return StreamingResponse(frames(), headers=_UNBUFFERED, media_type=_SSE)
+
+
+def _frames(events: Sequence[wire.Event]) -> bytes:
+    frames = (
+        b"id: %d\nevent: %s\ndata: %s\n\n" % (e.id, e.type.encode(), msgspec.json.encode(e)) for e in events
+    )
+    return b"".join(frames) or b": ping\n\n"

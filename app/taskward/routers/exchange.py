@@ -1,0 +1,170 @@
+"""One request and its reply, under the conventions that every route shares."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Awaitable, Mapping
+from functools import cache
+from typing import Annotated, Any, ParamSpec, TypeVar, get_origin
+from urllib.parse import parse_qsl
+
+import msgspec
+from fastapi import Depends, Request, Response
+from starlette.requests import ClientDisconnect
+
+from taskward import wire
+from taskward.domain import fields
+from taskward.domain.content import parse_json
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import Refusal, invalid, quoted
+from taskward.services.runtime import Runtime
+from taskward.services.service import Call, Idempotency, Service
+from taskward.wire import Code
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Fields = TypeVar("Fields", bound=fields.Request)
+
+_KEY = re.compile(rb"[\x20-\x7e]{1,255}")
+_VERSION = re.compile(r'(?:W/)?"?([0-9]{1,18})"?')
+_MAX_QUERY_FIELDS = 100
+
+
+class Exchange:
+    """Routes parse through this, and not through FastAPI, so that no body is read before its token is."""
+
+    def __init__(
+        self, request: Request, runtime: Runtime, caller: Caller, headers: Mapping[bytes, bytes]
+    ) -> None:
+        self.request = request
+        self.runtime = runtime
+        self.caller = caller
+        self._headers = headers
+        self._json: Any = None
+        self._query_read = False
+        self._call: Call[Any] | None = None
+
+    def header(self, name: bytes) -> str | None:
+        value = self._headers.get(name)
+        return None if value is None else value.decode("latin-1").strip()
+
+    def path(self, name: str) -> str:
+        value: str = self.request.scope["path_params"][name]
+        return value
+
+    def query(self, shape: type[Fields]) -> Fields:
+        self._query_read = True
+        try:
+            text = self.request.scope["query_string"].decode()
+            pairs = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=_MAX_QUERY_FIELDS)
+        except ValueError:
+            raise invalid("query", f"must be UTF-8, with at most {_MAX_QUERY_FIELDS} parameters") from None
+        values: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in _repeatable(shape):
+                values.setdefault(name, []).append(value)
+            elif values.setdefault(name, value) != value:
+                raise invalid(quoted(name), "is given twice; give it once")
+        return shape.parse(values)
+
+    async def body(self, shape: type[Fields]) -> Fields:
+        """The body as JSON, whatever its content type says. An empty one has no fields."""
+        limits = self.runtime.database.limits
+        raw = await self.raw_body(limits.request_bytes, "TASKWARD_MAX_REQUEST_BYTES")
+        self._json = parse_json(raw, limits.nesting) if raw and not raw.isspace() else {}
+        return shape.parse(self._json)
+
+    async def raw_body(self, limit: int, setting: str) -> bytes:
+        chunks, size, more = [], 0, True
+        declared = int(self._headers.get(b"content-length", 0))
+        while more and max(size, declared) <= limit:
+            message = await self.request.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            size, more = size + len(chunks[-1]), message.get("more_body", False)
+        if max(size, declared) > limit:
+            raise Refusal(Code.TOO_LARGE, f"The request is larger than {limit} bytes ({setting}). Send less.")
+        return b"".join(chunks)
+
+    def versions(self) -> frozenset[int] | None:
+        """The versions that `If-Match` accepts, or None for any."""
+        header = self.header(b"if-match")
+        if header is None or header == "*":
+            return None
+        return frozenset(
+            int(tag[1]) for part in header.split(",") if (tag := _VERSION.fullmatch(part.strip()))
+        )
+
+    def bind(self, service: Service[P, R], *args: P.args, **kwargs: P.kwargs) -> Call[R]:
+        if not self._query_read and self.request.scope["query_string"]:
+            self.query(fields.Nothing)
+        call = self._call = service.bind(self.caller, *args, **kwargs)
+        if service.writes:
+            call.idempotency = self._idempotency()
+        return call
+
+    async def run(self, service: Service[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        return await self.runtime.run(self.bind(service, *args, **kwargs))
+
+    async def while_connected(self, work: Awaitable[R]) -> R:
+        """Cancels the work if the caller hangs up, so that it waits for nothing and is given nothing."""
+        working = asyncio.current_task()
+        assert working is not None
+
+        async def watch() -> None:
+            while (await self.request.receive())["type"] != "http.disconnect":
+                pass
+            working.cancel()
+
+        watching = asyncio.ensure_future(watch())
+        try:
+            return await work
+        except asyncio.CancelledError:
+            if watching.done() and working.uncancel() == 0:
+                raise ClientDisconnect from None
+            raise
+        finally:
+            watching.cancel()
+
+    def reply(self, value: object, status: int = 200) -> Response:
+        """A task also gives its version as the `ETag`. None is a reply with no content."""
+        headers = {}
+        if isinstance(value, wire.Task):
+            headers["etag"] = f'"{value.version}"'
+        if self._call is not None and self._call.replayed:
+            headers["idempotent-replayed"] = "true"
+        if value is None:
+            return Response(None, 204, headers)
+        return Response(msgspec.json.encode(value), status, headers, "application/json")
+
+    def _idempotency(self) -> Idempotency | None:
+        key = self._headers.get(b"idempotency-key")
+        if key is None:
+            return None
+        if not _KEY.fullmatch(key):
+            raise invalid("Idempotency-Key", "must be 1 to 255 printable ASCII characters, such as a UUID")
+        scope = self.request.scope
+        asked = [scope["method"], scope["path"], self.header(b"if-match"), self._json]
+        return Idempotency(
+            key.decode(), hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
+        )
+
+
+@cache
+def _repeatable(shape: type[fields.Request]) -> frozenset[str]:
+    lists = (name for name, field in shape.model_fields.items() if get_origin(field.annotation) is list)
+    return fields.both_spellings(*lists)
+
+
+async def authenticate(request: Request) -> Exchange:
+    """The one source of identity. Nothing in a request's body or path can change it."""
+    headers = dict(request.scope["headers"])
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer" or not token.strip():
+        raise Refusal(Code.UNAUTHORIZED, "Send your token in the header `Authorization: Bearer tw_…`.")
+    runtime: Runtime = request.app.state.runtime
+    return Exchange(request, runtime, await runtime.authenticate(token.strip()), headers)
+
+
+Authenticated = Annotated[Exchange, Depends(authenticate)]

@@ -1,0 +1,46 @@
+"""Health and metrics."""
+
+import asyncio
+
+import msgspec
+from fastapi import Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from taskward import wire
+from taskward.domain.refusals import Unavailable
+from taskward.routers.exchange import Authenticated
+from taskward.routers.table import Routes
+from taskward.services import metrics
+from taskward.services.runtime import Runtime
+from taskward.wire import Code
+
+route = Routes("Operations")
+
+_READY_SECONDS = 3
+
+
+@route("GET", "/healthz", reply=wire.Health, public=True)
+async def check_health() -> Response:
+    """Answers while the process lives, whatever its database does."""
+    return _healthy()
+
+
+@route("GET", "/readyz", reply=wire.Health, public=True, refusals=[Code.UNAVAILABLE])
+async def check_readiness(request: Request) -> Response:
+    """Answers 200 while the process can read its database."""
+    runtime: Runtime = request.app.state.runtime
+    try:
+        await asyncio.wait_for(runtime.read(lambda tx: tx.now), _READY_SECONDS)
+    except TimeoutError:
+        raise Unavailable("the database did not answer in time") from None
+    return _healthy()
+
+
+@route("GET", "/metrics", reply="text/plain")
+async def get_metrics(http: Authenticated) -> Response:
+    """This process's metrics, for Prometheus. For operators and observers."""
+    return Response(await http.run(metrics.scrape, http.runtime.metrics), media_type=CONTENT_TYPE_LATEST)
+
+
+def _healthy() -> Response:
+    return Response(msgspec.json.encode(wire.Health("ok")), media_type="application/json")

@@ -1,0 +1,25 @@
+"""Lets an id or a name in a path hold any character, a slash too."""
+
+from urllib.parse import unquote
+
+from starlette.convertors import Convertor, register_url_convertor
+
+
+class _Segment(Convertor[str]):
+    regex = "[^/]+"
+
+    def convert(self, value: str) -> str:
+        return value.replace("%2F", "/").replace("%0A", "\n").replace("%25", "%")
+
+    def to_string(self, value: str) -> str:
+        # A route's pattern would take a last newline for the end of the path.
+        return value.replace("%", "%25").replace("/", "%2F").replace("\n", "%0A")
+
+
+_SEGMENT = _Segment()
+register_url_convertor("text", _SEGMENT)
+
+
+def routable(raw_path: bytes) -> str:
+    """The decoded path, in which a slash that was escaped is still not a separator."""
+    return "/".join(_SEGMENT.to_string(unquote(part)) for part in raw_path.decode("latin-1").split("/"))

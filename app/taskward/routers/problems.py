@@ -1,0 +1,36 @@
+"""Turns refusals and failures into problem replies."""
+
+from http import HTTPStatus
+
+import msgspec
+from fastapi import Response
+
+from taskward import wire
+from taskward.domain.refusals import Refusal
+from taskward.wire import Code
+
+MEDIA_TYPE = "application/problem+json"
+
+_HEADERS = {
+    Code.UNAUTHORIZED: {"www-authenticate": "Bearer"},
+    Code.RATE_LIMITED: {"retry-after": "1"},
+    Code.UNAVAILABLE: {"retry-after": "1"},
+}
+
+
+def problem(refusal: Refusal) -> wire.Problem:
+    code = refusal.code
+    return wire.Problem(
+        type="about:blank",
+        title=HTTPStatus(code.status).phrase,
+        status=code.status,
+        code=code,
+        detail=refusal.detail,
+        task=refusal.task,
+        errors=refusal.errors,
+    )
+
+
+def problem_reply(refusal: Refusal) -> Response:
+    body = msgspec.json.encode(problem(refusal))
+    return Response(body, refusal.code.status, _HEADERS.get(refusal.code), MEDIA_TYPE)

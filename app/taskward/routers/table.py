@@ -1,0 +1,44 @@
+"""Declares a route together with its contract: what it takes, answers and refuses."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from taskward.domain.fields import Request
+from taskward.wire import Code
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    endpoint: Callable[..., Any]
+    tag: str
+    # A wire type; or None for no content; or a media type, for what is not JSON.
+    reply: Any
+    status: int = 200
+    body: type[Request] | None = None
+    query: type[Request] | None = None
+    # Request headers that it reads, each with its meaning.
+    headers: dict[str, str] = field(default_factory=dict)
+    # Beyond those that every route can give.
+    refusals: Sequence[Code] = ()
+    public: bool = False
+
+
+class Routes:
+    def __init__(self, tag: str) -> None:
+        self._tag = tag
+        self._routes: list[Route] = []
+
+    def __iter__(self) -> Iterator[Route]:
+        return iter(self._routes)
+
+    def __call__(self, method: str, path: str, **contract: Any) -> Callable[[Endpoint], Endpoint]:
+        def declare(endpoint: Endpoint) -> Endpoint:
+            self._routes.append(Route(method, path, endpoint, self._tag, **contract))
+            return endpoint
+
+        return declare

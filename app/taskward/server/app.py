@@ -1,0 +1,44 @@
+"""Builds the ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.routing import Match, Route
+
+from taskward.domain.refusals import Refusal
+from taskward.routers import ROUTES
+from taskward.routers.problems import problem_reply
+from taskward.server import openapi
+from taskward.server.gate import Gate
+from taskward.services.runtime import Runtime
+from taskward.wire import Code
+
+
+def create_app(runtime: Runtime) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with runtime.running():
+            yield
+
+    app = FastAPI(title="Taskward", lifespan=lifespan, redoc_url=None, redirect_slashes=False)
+    app.state.runtime = runtime
+    app.openapi = cache(openapi.document)  # type: ignore[method-assign]
+    for route in ROUTES:
+        app.add_api_route(route.path, route.endpoint, methods=[route.method], response_model=None)
+    app.add_exception_handler(HTTPException, _no_route)
+    app.add_middleware(Gate, metrics=runtime.metrics)
+    return app
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    routes = [route for route in request.app.routes if isinstance(route, Route)]
+    near = [route for route in routes if route.matches(request.scope)[0] is Match.PARTIAL]
+    allowed = ", ".join(sorted({method for route in near for method in route.methods or ()}))
+    if not allowed:
+        return problem_reply(Refusal(Code.NOT_FOUND, "There is no such route. /docs lists them all."))
+    reply = problem_reply(Refusal(Code.METHOD_NOT_ALLOWED, f"This route takes only {allowed}."))
+    reply.headers["allow"] = allowed
+    return reply

@@ -1,0 +1,73 @@
+"""The outermost layer: every request is timed and counted here, and every failure becomes a problem."""
+
+import asyncio
+import logging
+import time
+
+import structlog
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from taskward.domain.refusals import Refusal, Unavailable
+from taskward.routers.paths import routable
+from taskward.routers.problems import problem_reply
+from taskward.services.metrics import Metrics
+from taskward.wire import Code
+
+log = structlog.get_logger()
+
+_HUNG_UP = 499
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
+_RETRY = "Try again shortly. A write may have been stored, so send it with the same `Idempotency-Key`."
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app = app
+        self._metrics = metrics
+        self._log_requests = log.is_enabled_for(logging.DEBUG)
+        self._warned_at = 0.0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        if b"%" in scope["raw_path"]:
+            scope["path"] = routable(scope["raw_path"])
+        started, status = time.perf_counter(), _HUNG_UP
+
+        async def send_noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_noting_status)
+        except ClientDisconnect:
+            pass
+        except (Exception, asyncio.CancelledError) as error:
+            refusal = self._refusal(error)
+            if status == _HUNG_UP:
+                self._metrics.observe_problem(refusal.code)
+                await problem_reply(refusal)(scope, receive, send_noting_status)
+        finally:
+            # The route's pattern, never the path or the query, which are a caller's text.
+            route = getattr(scope.get("route"), "path_format", "other")
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            seconds = time.perf_counter() - started
+            self._metrics.observe_request(method, route, status, seconds)
+            if self._log_requests:
+                log.debug("request", method=method, route=route, status=status, ms=round(seconds * 1000, 1))
+
+    def _refusal(self, error: BaseException) -> Refusal:
+        if isinstance(error, Refusal):
+            return error
+        if isinstance(error, asyncio.CancelledError):
+            return Refusal(Code.UNAVAILABLE, f"The server is stopping. {_RETRY}")
+        if isinstance(error, Unavailable):
+            if time.monotonic() - self._warned_at > 10:
+                self._warned_at = time.monotonic()
+                log.warning("requests_refused", cause=str(error))
+            return Refusal(Code.UNAVAILABLE, f"The database is busy or out of reach. {_RETRY}")
+        log.error("request_failed", exc_info=error)
+        return Refusal(Code.INTERNAL_ERROR, "The server failed, and its log says where. Please report this.")

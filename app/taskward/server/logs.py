@@ -1,0 +1,47 @@
+"""Structured logs on standard error. They never hold a token or a task's content."""
+
+import logging
+import sys
+import traceback
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+
+def configure(level: str, style: str | None) -> None:
+    as_text = style == "text" or (style is None and sys.stderr.isatty())
+    renderer: Processor = (
+        structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
+        if as_text
+        else structlog.processors.JSONRenderer()
+    )
+    steps: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        _describe_exception,
+    ]
+    structlog.configure(
+        processors=[*steps, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    # Libraries log through the standard module. Their warnings join the same stream, in the same form.
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=steps))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+
+
+def _describe_exception(logger: Any, method: str, line: EventDict) -> EventDict:
+    """An exception's type and stack, but not its message, which may quote what a caller sent."""
+    error = line.pop("exc_info", None)
+    if error is True:
+        error = sys.exception()
+    elif isinstance(error, tuple):
+        error = error[1]
+    if isinstance(error, BaseException):
+        line["error"] = f"{type(error).__module__}.{type(error).__qualname__}"
+        line["stack"] = [
+            f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(error.__traceback__)
+        ]
+    return line

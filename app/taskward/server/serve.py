@@ -1,0 +1,104 @@
+"""Migrates, serves, and stops promptly when told to."""
+
+import asyncio
+import gc
+import socket
+from contextlib import suppress
+from types import FrameType
+
+import structlog
+import uvicorn
+
+from taskward.home import Home, write_line
+from taskward.repository.migrations import migrate
+from taskward.server.app import create_app
+from taskward.server.settings import BadSettings, Settings
+from taskward.services.agents import ensure_admin
+from taskward.services.runtime import Runtime
+
+log = structlog.get_logger()
+
+_BACKLOG = 4096
+_DRAIN_SECONDS = 2
+# Longer than proxies and clients keep an idle connection, so that they, and not the server, close it.
+_KEEP_ALIVE_SECONDS = 75
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, runtime: Runtime, url: str) -> None:
+        config = uvicorn.Config(
+            create_app(runtime),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            lifespan="on",
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        super().__init__(config)
+        self._runtime, self._url = runtime, url
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if not self.started:
+            return
+        # What start-up built lives for good. Left in, the collector would walk it again and again.
+        gc.freeze()
+        with suppress(OSError):  # A replica with its token from the environment needs no writable home.
+            write_line(Home.locate().server_url, self._url)
+        log.info("serving", url=self._url, database=self._runtime.database.dialect.location)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Long polls answer now and streams end, so that only short requests are left to drain.
+        self._runtime.waiters.close()
+        await asyncio.sleep(0)
+        await super().shutdown(sockets)
+        log.info("stopped")
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, it does not raise the signal again afterwards: a clean stop exits with 0."""
+        self.force_exit, self.should_exit = self.should_exit, True
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    admin_token = settings.find_admin_token()
+    database = settings.open_database()
+    migrate(database)
+    with database.write() as tx:
+        ensure_admin(tx)
+    _allow_many_connections()
+    runtime = Runtime(
+        database, admin_token=admin_token, schedule=settings.schedule(), rate_limit=settings.rate_limit
+    )
+    with _listen(host, port) as listener:
+        _Server(runtime, _local_url(listener)).run([listener])
+    database.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError) as error:
+        cause = (getattr(error, "strerror", None) or str(error)).partition(" (")[0]
+        raise BadSettings(
+            f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
+        ) from None
+
+
+def _local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _allow_many_connections() -> None:
+    """Each long poll and stream holds a socket, and the usual soft limit is a thousand or fewer."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))

@@ -1,0 +1,73 @@
+"""The server's settings, each from the environment variable `TASKWARD_` and its name."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from taskward.domain.identity import new_token
+from taskward.domain.limits import Limits
+from taskward.home import Home, read_line, write_line
+from taskward.repository.database import Database
+from taskward.services.clocks import Schedule
+from taskward.services.runtime import RESERVED_CONNECTIONS
+
+_MIN_TOKEN_LENGTH = 32
+_LowerCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class BadSettings(Exception):
+    """The message tells a person what to change."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TASKWARD_", env_ignore_empty=True, allow_inf_nan=False)
+
+    database_url: SecretStr | None = None
+    admin_token: SecretStr | None = None
+    rate_limit: float = Field(default=1000, ge=0)
+    sweep_seconds: float = Field(default=1, ge=0)
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    max_request_bytes: int = Field(default=Limits.request_bytes, gt=0)
+    # Deeper values would overflow the stack of the code that copies and encodes them.
+    max_nesting: int = Field(default=Limits.nesting, ge=3, le=200)
+    max_result_bytes: int = Field(default=Limits.result_bytes, gt=0)
+    pool_size: int = Field(default=10, gt=RESERVED_CONNECTIONS)
+    lock_timeout_seconds: float = Field(default=5, gt=0, le=3600)
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _LowerCase] = "info"
+    log_format: Annotated[Literal["json", "text"] | None, _LowerCase] = None
+
+    @classmethod
+    def load(cls) -> "Settings":
+        try:
+            return cls()
+        except ValidationError as error:
+            faults = (f"TASKWARD_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+            raise BadSettings(" ".join(faults)) from None
+
+    def open_database(self) -> Database:
+        url = self.database_url.get_secret_value() if self.database_url else Home.locate().database
+        return Database(
+            url,
+            pool_size=self.pool_size,
+            lock_timeout=self.lock_timeout_seconds,
+            limits=Limits(self.max_request_bytes, self.max_nesting, self.max_result_bytes),
+        )
+
+    def schedule(self) -> Schedule:
+        retention = None if self.retention_days is None else timedelta(days=self.retention_days)
+        return Schedule(self.sweep_seconds, retention)
+
+    def find_admin_token(self) -> str:
+        """The configured token, or else the home's, which the first start generates."""
+        file = Home.locate().admin_token
+        if self.admin_token is not None:
+            token, source = self.admin_token.get_secret_value().strip(), "TASKWARD_ADMIN_TOKEN"
+        else:
+            token, source = read_line(file) or write_line(file, new_token(), replace=False), str(file)
+        if len(token) < _MIN_TOKEN_LENGTH:
+            raise BadSettings(
+                f"{source} must hold at least {_MIN_TOKEN_LENGTH} characters. Use a longer token."
+            )
+        return token
