@@ -24,7 +24,7 @@ lint: $(TOOLS) ## Check style, types, layers and the OpenAPI document
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m taskward.server.openapi > $(VENV)/openapi.json
 	@diff -u openapi/openapi.json $(VENV)/openapi.json || { echo "openapi/openapi.json is stale: run 'make openapi'." >&2; exit 1; }
 

@@ -37,7 +37,7 @@ class Contender:
 def floor() -> Iterator[Contender]:
     port, token = free_port(), f"tw_{secrets.token_urlsafe(32)}"
     options = f"--port {port} --loop uvloop --http httptools --log-level warning"
-    options += " --no-access-log --no-server-header --no-proxy-headers"
+    options += " --no-access-log --no-server-header --no-proxy-headers --ws none --timeout-keep-alive 75"
     command = [sys.executable, "-m", "uvicorn", "bench.floor:app", *options.split()]
     with subprocess.Popen(command, env=clean_environment(FLOOR_TOKEN=token)) as process:
         try:

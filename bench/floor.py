@@ -4,6 +4,7 @@ It checks a bearer token, validates each body with Pydantic, and answers a whole
 server encodes it. Nothing here is slower than it needs to be, since a slow floor would flatter the ratios.
 """
 
+import gc
 import os
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -83,3 +84,7 @@ async def claim(wanted: Claim, caller: Caller) -> Response:
 async def complete(task_id: str, change: Change, caller: Caller) -> Response:
     done = task(id=task_id, state=change.state, assignee=caller, fence=change.fence, output=change.output)
     return reply(done)
+
+
+# As `taskward serve` does, so that the collector skips what start-up built.
+gc.freeze()

@@ -1,0 +1,45 @@
+"""The README's first screen, run as it is written."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from taskward.home import Home, read_line
+from tests.docs.examples import run_against, shell_blocks
+from tests.support.programs import find_program
+from tests.support.servers import Caller, clean_environment
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def clone(pytestconfig, tmp_path):
+    """A folder with the Makefile, and this environment as its .venv."""
+    shutil.copy(pytestconfig.rootpath / "Makefile", tmp_path)
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    return tmp_path
+
+
+def test_a_new_user_completes_one_task_with_the_cli_and_one_with_curl(pytestconfig, clone):
+    first_screen = (pytestconfig.rootpath / "README.md").read_text().partition("\n## ")[0]
+    start, *examples = shell_blocks(first_screen)
+    assert start.partition("#")[0].split() == ["make", "run"]
+    home = Home(clone / "home")
+    environment = clean_environment(TASKWARD_HOME=home.path, MAKEFLAGS="")
+    # What `make run` would install is here already, and the default port may be someone's own.
+    command = [find_program("make"), "run", "ARGS=--port 0", "--old-file=.venv/.runtime-installed"]
+
+    with subprocess.Popen(command, cwd=clone, env=environment) as server:
+        try:
+            url = until(lambda: read_line(home.server_url), "the server to listen", seconds=60)
+            run_against(url, "".join(examples), environment, clone)
+            with Caller(url, read_line(home.admin_token)) as admin:
+                tasks = list(admin.walk("/v1/tasks"))
+        finally:
+            server.terminate()
+
+    assert [(task["state"], task["assignee"]) for task in tasks] == [
+        ("Completed", "worker-2"),
+        ("Completed", "worker-1"),
+    ]

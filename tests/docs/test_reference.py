@@ -1,0 +1,84 @@
+"""The reference pages list exactly what the code has."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from taskward.server.settings import Settings
+from taskward.wire import Code, EventType
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OPENAPI = ROOT / "openapi/openapi.json"
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def settings_rows():
+    """The default that the settings page gives, by variable."""
+    return dict(re.findall(r"^\| `(TASKWARD_\w+)` \|.*\| (.+) \|$", page("settings.md"), re.MULTILINE))
+
+
+def test_the_settings_page_names_every_setting_and_no_other():
+    of_the_server = {f"TASKWARD_{name.upper()}" for name in Settings.model_fields}
+
+    assert settings_rows().keys() == of_the_server | {"TASKWARD_HOME", "TASKWARD_URL", "TASKWARD_TOKEN"}
+
+
+def test_the_settings_page_gives_the_real_numeric_defaults():
+    real = {
+        f"TASKWARD_{name.upper()}": field.default
+        for name, field in Settings.model_fields.items()
+        if isinstance(field.default, int | float)
+    }
+
+    assert real
+    assert {name: float(settings_rows()[name].strip("`")) for name in real} == real
+
+
+def test_the_api_page_lists_every_error_code_with_its_status():
+    listed = set(re.findall(r"^\| (\d{3}) \| `(\w+)`", page("api.md"), re.MULTILINE))
+
+    assert listed == {(str(code.status), code.value) for code in Code}
+
+
+def test_the_api_page_lists_every_route():
+    def shape(path):
+        return re.sub(r"\{.*?\}", "{}", path)
+
+    listed = re.findall(r"`(GET|POST|PUT|PATCH|DELETE) (/\S*)`", page("api.md"))
+    paths = json.loads(OPENAPI.read_text())["paths"]
+
+    assert {(method.lower(), shape(path)) for method, path in listed} == {
+        (method, shape(path)) for path in paths for method in paths[path]
+    }
+
+
+def test_the_guide_lists_every_event_type():
+    assert set(re.findall(r"^\| `([A-Z]+_[A-Z_]+)` \|", page("tasks.md"), re.MULTILINE)) == set(EventType)
+
+
+@pytest.mark.parametrize("file", [ROOT / "docs/tasks.md", OPENAPI], ids=lambda file: file.name)
+def test_the_guide_and_the_contract_both_say_who_owns_a_task(file):
+    assert "is server-owned" in file.read_text()
+    assert "audience is not its owner" in file.read_text()
+
+
+@pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
+def test_each_link_leads_to_a_file_and_a_heading(file):
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", file.read_text()):
+        target = file.parent / path if path else file
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_the_readme_leads_to_every_page():
+    assert {f"docs/{file.name}" for file in PAGES[1:]} <= set(
+        re.findall(r"\((docs/\S+?)[)#]", PAGES[0].read_text())
+    )

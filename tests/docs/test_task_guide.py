@@ -1,0 +1,18 @@
+from tests.docs import state_diagram
+from tests.docs.examples import run_against, shell_blocks
+from tests.docs.state_diagram import GUIDE
+
+
+def test_each_example_prints_what_the_comment_under_it_says(start_server, tmp_path):
+    server = start_server()
+    script = "".join(shell_blocks(GUIDE.read_text()))
+    promised = [line.removeprefix("# ") for line in script.splitlines() if line.startswith("# ")]
+
+    printed = run_against(server.url, script, server.environment(), tmp_path)
+
+    assert promised
+    assert printed.splitlines() == promised
+
+
+def test_the_state_diagram_is_drawn_from_the_transition_table():
+    assert state_diagram.draw() in GUIDE.read_text(), "run `make docs`"
