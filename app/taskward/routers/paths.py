@@ -1,8 +1,10 @@
 """Lets an id or a name in a path hold any character, a slash too."""
 
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from starlette.convertors import Convertor, register_url_convertor
+
+from taskward.domain.refusals import invalid
 
 
 class _Segment(Convertor[str]):
@@ -22,4 +24,8 @@ register_url_convertor("text", _SEGMENT)
 
 def routable(raw_path: bytes) -> str:
     """The decoded path, in which a slash that was escaped is still not a separator."""
-    return "/".join(_SEGMENT.to_string(unquote(part)) for part in raw_path.decode("latin-1").split("/"))
+    try:
+        parts = [unquote_to_bytes(part).decode() for part in raw_path.split(b"/")]
+    except UnicodeDecodeError:
+        raise invalid("path", "must be UTF-8; percent-encode each id or name as UTF-8") from None
+    return "/".join(map(_SEGMENT.to_string, parts))

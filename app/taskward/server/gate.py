@@ -32,8 +32,6 @@ class Gate:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        if b"%" in scope["raw_path"]:
-            scope["path"] = routable(scope["raw_path"])
         started, status = time.perf_counter(), _HUNG_UP
 
         async def send_noting_status(message: Message) -> None:
@@ -42,6 +40,8 @@ class Gate:
             await send(message)
 
         try:
+            if b"%" in scope["raw_path"]:
+                scope["path"] = routable(scope["raw_path"])
             await self._app(scope, receive, send_noting_status)
         except ClientDisconnect:
             pass
