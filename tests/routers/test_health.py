@@ -1,0 +1,42 @@
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.servers import ok, refused, task_path
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/docs", "/openapi.json"])
+def test_probes_and_documents_need_no_token(server, path):
+    assert server.client().get(path).status_code == 200
+
+
+@pytest.mark.only("sqlite")
+def test_openapi_says_who_owns_the_assignee(server):
+    task = ok(server.client().get("/openapi.json"))["components"]["schemas"]["Task"]["properties"]
+    assert task["assignee"]["readOnly"]
+    assert "server-owned" in task["assignee"]["description"]
+    assert "audience is not its owner" in task["assignee"]["description"]
+
+
+@pytest.mark.only("sqlite")
+def test_metrics_are_for_operators_and_observers(server, worker):
+    refused(server.client().get("/metrics"), 401, "unauthorized")
+    refused(worker.get("/metrics"), 403, "forbidden")
+    for caller in (server.admin, server.agent(kind="observer")):
+        assert caller.get("/metrics").status_code == 200
+
+
+def test_metrics_count_work_and_hold_nothing_that_a_caller_wrote(server, planner, worker):
+    def samples():
+        text = server.admin.get("/metrics").text
+        families = text_string_to_metric_families(text)
+        return text, {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
+
+    _, before = samples()
+    task = [planner.submit(worker, subject="private") for _ in range(7)][-1]
+    worker.get(task_path(task))
+    worker.get("/private/path?private=1")
+    worker.request("PURGE", "/v1/tasks")
+    text, after = samples()
+    assert [name for name, value in after.items() if "201" in name and value - before.get(name, 0) == 7]
+    for secret in ("private", "PURGE", task["id"], worker.token, server.admin_token):
+        assert secret not in text
