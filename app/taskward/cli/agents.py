@@ -7,14 +7,16 @@ import typer
 from msgspec.structs import replace
 
 from taskward.cli import terminal
-from taskward.cli.session import Session
+from taskward.cli.connection import Connection
+from taskward.cli.failures import Failure
+from taskward.client.errors import NameTaken
 from taskward.wire import IssuedToken, Kind, RegisteredAgent
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as worker-1.")]
 
 
 def add(
-    session: Session,
+    connection: Connection,
     name: Name,
     kind: Annotated[Kind, typer.Option(help="An operator manages; an observer only reads.")] = Kind.AGENT,
     description: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
@@ -23,14 +25,22 @@ def add(
     ] = None,
 ) -> None:
     """Register an identity, and print its token."""
-    agent = session.client.register_agent(name, kind=kind, description=description, skills=skill)
-    _hand_over(session, agent.name, agent, f"Added {agent.kind} {agent.name}.")
+    try:
+        agent = connection.client.register_agent(name, kind=kind, description=description, skills=skill)
+    except NameTaken:
+        if not (taken := connection.client.get_agent(name)).active:
+            raise
+        raise Failure(
+            f"{taken.name} exists already. Use `--as {taken.name}`, "
+            f"or get it a new token with `taskward agent rotate {taken.name}`."
+        ) from None
+    _hand_over(connection, agent.name, agent, f"Added {agent.kind} {agent.name}.")
 
 
-def list_(session: Session) -> None:
+def list_(connection: Connection) -> None:
     """List the identities."""
-    agents = list(session.client.list_agents())
-    if session.json:
+    agents = list(connection.client.list_agents())
+    if connection.json:
         return terminal.say_json(agents)
     return terminal.say_table(
         ["NAME", "KIND", "STATUS", "SKILLS", "DESCRIPTION"],
@@ -48,35 +58,40 @@ def list_(session: Session) -> None:
 
 
 def rotate(
-    session: Session,
+    connection: Connection,
     name: Name,
     keep_old: Annotated[bool, typer.Option("--keep-old", help="Leave its other tokens in force.")] = False,
 ) -> None:
     """Print a new token for an identity, and revoke its others."""
-    client = session.client
+    client = connection.client
+    if not keep_old and client.get_agent(name).name == "admin":
+        raise Failure(
+            "The admin's token is a setting. Change TASKWARD_ADMIN_TOKEN or the home's admin.token, "
+            "and restart the server."
+        )
     old = [] if keep_old else list(client.list_tokens(name))
     issued = client.issue_token(name)
     own = client.me().name == issued.agent
     # Printed first: if a revocation fails, the new token must not be lost.
-    _hand_over(session, issued.agent, issued, f"Issued a new token for {issued.agent}.")
-    revoker = session.client_with(issued.token) if own else client
+    _hand_over(connection, issued.agent, issued, f"Issued a new token for {issued.agent}.")
+    revoker = connection.client_with(issued.token) if own else client
     for token in old:
         revoker.revoke_token(name, token.id)
-    if old and not session.json:
+    if old and not connection.json:
         terminal.tell(f"Revoked {len(old)} older token{'s' * (len(old) > 1)}.")
 
 
-def disable(session: Session, name: Name) -> None:
+def disable(connection: Connection, name: Name) -> None:
     """Disable an identity for good. Its name is never reused."""
-    agent = replace(session.client.get_agent(name), active=False)
-    session.client.disable_agent(name)
-    session.keyring.drop_token(agent.name)
-    session.result(agent, f"Disabled {agent.name}.")
+    agent = replace(connection.client.get_agent(name), active=False)
+    connection.client.disable_agent(name)
+    connection.keyring.drop_token(agent.name)
+    connection.result(agent, f"Disabled {agent.name}.")
 
 
-def _hand_over(session: Session, name: str, issued: RegisteredAgent | IssuedToken, news: str) -> None:
-    if not session.json and sys.stdout.isatty():
+def _hand_over(connection: Connection, name: str, issued: RegisteredAgent | IssuedToken, news: str) -> None:
+    if not connection.json and sys.stdout.isatty():
         terminal.say(f"{news} On this machine, use `--as {name}`.")
         terminal.say("Anywhere else, set TASKWARD_TOKEN to this. It is shown once:")
-    session.result(issued, issued.token)
-    session.keyring.keep_token(name, issued.token)
+    connection.result(issued, issued.token)
+    connection.keyring.keep_token(name, issued.token)

@@ -1,15 +1,14 @@
 """The table of commands."""
 
 import itertools
-import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from taskward.cli import agents, events, operations, queues, tasks, terminal, work
-from taskward.cli.failures import Status, report
+from taskward.cli import agents, events, operations, pulse, queues, tasks, terminal, work
+from taskward.cli.failures import Failure, Status, attempt
 from taskward.cli.session import As, Json, connected, remember_options
 
 _DESCRIPTION = """The task service for teams of AI agents.
@@ -26,7 +25,7 @@ _Command = Callable[..., None]
 
 _COMMANDS: dict[str, list[_Command]] = {
     "Hand out work": [tasks.send, tasks.list_, tasks.show, tasks.answer, tasks.cancel, events.watch],
-    "Do work": [work.pulse, work.claim, work.heartbeat, work.complete, work.reject],
+    "Do work": [pulse.pulse, work.claim, work.heartbeat, work.complete, work.reject],
 }
 _GROUPS: dict[str, tuple[str, list[_Command]]] = {
     "agent": (
@@ -75,6 +74,10 @@ def _root(
     ] = False,
 ) -> None:
     remember_options(ctx, name, json)
+    if ctx.invoked_subcommand in _OPERATIONS:
+        if name is not None:
+            raise Failure(f"{ctx.invoked_subcommand} acts as no agent. Leave out --as.", Status.USAGE)
+        ctx.default_map = {ctx.invoked_subcommand: {"json": json}}
 
 
 def build() -> typer.Typer:
@@ -105,13 +108,16 @@ def _add(app: typer.Typer, commands: list[_Command], heading: str | None = None)
 
 def run(arguments: list[str]) -> int:
     """Runs one command, and returns its exit status."""
-    terminal.prepare()
     if not arguments or (len(arguments) == 1 and arguments[0] in _GROUPS):
         arguments = [*arguments, "--help"]
+    return attempt(lambda: _dispatch(arguments))
+
+
+def _dispatch(arguments: list[str]) -> object:
     try:
-        command = typer.main.get_command(build())
-        status = command.main(arguments, prog_name="taskward", standalone_mode=False)
-        sys.stdout.flush()
-    except Exception as error:
-        return report(error)
-    return status if isinstance(status, int) else Status.OK
+        return typer.main.get_command(build()).main(arguments, prog_name="taskward", standalone_mode=False)
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "taskward")
+        mistake = error.format_message()
+        stop = "" if mistake.endswith((".", "?", "?)")) else "."
+        raise Failure(f"{mistake}{stop} See `{command} --help`.", Status.USAGE) from None

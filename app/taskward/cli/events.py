@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from taskward.cli import terminal
-from taskward.cli.session import Session
+from taskward.cli.connection import Connection
 from taskward.cli.views import clock, short_id
 from taskward.wire import Event, EventType
 
@@ -13,7 +13,7 @@ _WORDS: dict[str, str] = {EventType.TASK_UPDATED: "updated", EventType.TASK_EXPI
 
 
 def watch(
-    session: Session,
+    connection: Connection,
     after: Annotated[
         str | None, typer.Option("--cursor", metavar="ID", help="Go on after the event with this id.")
     ] = None,
@@ -23,12 +23,12 @@ def watch(
 
     It outlasts a restart of the server, and misses nothing. With --json each event is one line.
     """
-    client = session.lasting_client()
+    client = connection.lasting_client()
     cursor = after or (None if from_start else client.event_cursor())
-    if not session.json:
+    if not connection.json:
         terminal.tell(f"Watching {client.url} as {client.me().name}. Ctrl-C stops.")
     for event in client.stream_events(cursor):
-        session.result(event, _line(event))
+        connection.result(event, _line(event))
 
 
 def _line(event: Event) -> str:

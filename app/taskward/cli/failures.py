@@ -3,10 +3,9 @@
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
-
-import typer
 
 from taskward.cli import terminal
 from taskward.client import errors
@@ -32,8 +31,24 @@ class Failure(Exception):
         self.status = status
 
 
-def report(error: Exception) -> int:
-    """Prints the error and returns the exit status. That is never 1, which means "nothing to do"."""
+class NothingToDo(Exception):
+    """Ends a command with status 1, which no error has."""
+
+
+def attempt(command: Callable[[], object]) -> int:
+    """Runs a command, reports what it raises, and returns the exit status."""
+    terminal.prepare()
+    try:
+        status = command()
+        sys.stdout.flush()
+    except NothingToDo:
+        return Status.NOTHING
+    except Exception as error:
+        return _report(error)
+    return status if isinstance(status, int) else Status.OK
+
+
+def _report(error: Exception) -> int:
     if isinstance(error, terminal.ClosedPipe | BrokenPipeError):
         _drop_output()
         return Status.CLOSED_PIPE
@@ -53,9 +68,6 @@ def _explain(error: Exception) -> tuple[str, int]:
     match error:
         case Failure():
             return str(error), error.status
-        case typer.TyperException():
-            command = getattr(getattr(error, "ctx", None), "command_path", "taskward")
-            return f"{_sentence(error.format_message())} See `{command} --help`.", Status.USAGE
         case errors.BadSettings() | errors.InvalidContent():
             return str(error), Status.USAGE
         case errors.Unreachable() if error.maybe_applied:
@@ -69,13 +81,9 @@ def _explain(error: Exception) -> tuple[str, int]:
         case errors.TaskwardError():
             return str(error), Status.REFUSED
         case OSError():
-            return _sentence(str(error)), Status.FAULT
+            return f"{error}.", Status.FAULT
         case _:
             return "That is a fault in Taskward. Please report it with the text above.", Status.FAULT
-
-
-def _sentence(text: str) -> str:
-    return text if text.endswith((".", "?", "?)")) else f"{text}."
 
 
 def _drop_output() -> None:

@@ -4,12 +4,20 @@ import sys
 
 
 def main() -> None:
+    # httpx would load its own command line, and with it Click, Rich and Pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
-        # httpx would load its own command line, and with it Click, Rich and Pygments.
-        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-        from taskward.cli.app import run
-
-        status = run(sys.argv[1:])
+        sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
-        status = 130
-    sys.exit(status)
+        sys.exit(130)
+
+
+def run(arguments: list[str]) -> int:
+    if "pulse" in arguments:
+        from taskward.cli.pulse import run_if_plain
+
+        if (status := run_if_plain(arguments)) is not None:
+            return status
+    from taskward.cli import app
+
+    return app.run(arguments)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from taskward.cli import terminal
+from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, Status
-from taskward.cli.session import Session
 from taskward.cli.values import duration
 from taskward.cli.views import span
 from taskward.client.errors import NotFound
@@ -14,7 +14,7 @@ from taskward.wire import Queue
 
 
 def set_(
-    session: Session,
+    connection: Connection,
     name: Annotated[str, typer.Argument(metavar="QUEUE", help="Such as default.")],
     ttl: Annotated[float | None, duration("--ttl", "Expire a task with no deadline after this long.")] = None,
     warn_before: Annotated[
@@ -28,22 +28,22 @@ def set_(
     if ttl is None and warn_before is None:
         raise Failure("Give --ttl, --warn-before or both.", Status.USAGE)
     try:
-        old = session.client.get_queue(name)
+        old = connection.client.get_queue(name)
     except NotFound:
         old = Queue(name, None, None, None)
-    queue = session.client.set_queue(
+    queue = connection.client.set_queue(
         name,
         default_ttl_seconds=old.default_ttl_seconds if ttl is None else ttl or None,
         default_max_attempts=old.default_max_attempts,
         warn_before_seconds=old.warn_before_seconds if warn_before is None else warn_before or None,
     )
-    return terminal.say_json(queue) if session.json else _say([queue])
+    return terminal.say_json(queue) if connection.json else _say([queue])
 
 
-def list_(session: Session) -> None:
+def list_(connection: Connection) -> None:
     """List the queues that have defaults."""
-    queues = list(session.client.list_queues())
-    if session.json:
+    queues = list(connection.client.list_queues())
+    if connection.json:
         terminal.say_json(queues)
     elif queues:
         _say(queues)

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from taskward.cli import terminal, views
+from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, Status
-from taskward.cli.session import Session
 from taskward.cli.values import TaskId, at_most_one, duration, find_task, parse_json, parse_state, read_text
 from taskward.client import Client
 from taskward.client.errors import StateMismatch, UnknownRecipient, WaitTimeout
@@ -19,7 +19,7 @@ Context = Annotated[str | None, typer.Option("--context", metavar="ID", help="A 
 
 
 def send(
-    session: Session,
+    connection: Connection,
     to: Annotated[str, typer.Option(metavar="NAME", help="An agent, or '*' for the first that claims it.")],
     subject: Annotated[str | None, typer.Argument(metavar="SUBJECT", help="The task in one line.")] = None,
     body: Annotated[str | None, typer.Option(metavar="TEXT", help="The task in full.")] = None,
@@ -53,7 +53,7 @@ def send(
     if not (subject or body or body_file or input):
         raise Failure('Say what to do, as in `taskward send --to worker-1 "Run the tests"`.', Status.USAGE)
     try:
-        task = session.client.send(
+        task = connection.client.send(
             to,
             subject,
             body=read_text(body_file) if body_file else body,
@@ -74,12 +74,12 @@ def send(
     sent = f"Sent {views.short_id(task.id)} to {views.recipient(task)}."
     if wait or timeout is not None:
         terminal.tell(f"{sent} Waiting; Ctrl-C leaves it running.")
-        _await_end(session, session.lasting_client(), task, timeout)
+        _await_end(connection, connection.lasting_client(), task, timeout)
     else:
-        session.result(task, sent if sys.stdout.isatty() else task.id)
+        connection.result(task, sent if sys.stdout.isatty() else task.id)
 
 
-def _await_end(session: Session, client: Client, sent: Task, timeout: float | None) -> None:
+def _await_end(connection: Connection, client: Client, sent: Task, timeout: float | None) -> None:
     task, short = sent, views.short_id(sent.id)
     try:
         for task in client.follow_task(sent.id, timeout=timeout):
@@ -91,7 +91,7 @@ def _await_end(session: Session, client: Client, sent: Task, timeout: float | No
                 terminal.tell(terminal.one_line(f"{task.assignee} is working{note}"))
     except WaitTimeout:
         pass
-    if session.json:
+    if connection.json:
         terminal.say_json(task)
     elif (output := views.content(task.output)) is not None:
         terminal.say(output)
@@ -105,7 +105,7 @@ def _await_end(session: Session, client: Client, sent: Task, timeout: float | No
 
 
 def list_(
-    session: Session,
+    connection: Connection,
     state: Annotated[
         list[str] | None, typer.Option("--state", metavar="STATE", help="Such as working. Repeatable.")
     ] = None,
@@ -124,7 +124,7 @@ def list_(
 ) -> None:
     """List tasks, newest first."""
     found = list(
-        session.client.list_tasks(
+        connection.client.list_tasks(
             limit=None if everything else limit + 1,
             state=[parse_state(spelling) for given in state or [] for spelling in given.split(",")] or None,
             assignee=assignee,
@@ -136,7 +136,7 @@ def list_(
         )
     )
     shown = found if everything else found[:limit]
-    if session.json:
+    if connection.json:
         terminal.say_json(shown)
     elif shown:
         views.say_tasks(shown)
@@ -146,40 +146,40 @@ def list_(
         terminal.tell(f"There are more than these {limit}. Add --all, or a filter.")
 
 
-def show(session: Session, task_id: TaskId) -> None:
+def show(connection: Connection, task_id: TaskId) -> None:
     """Show a task with its result and history."""
-    task = find_task(session.client, task_id)
-    if session.json:
+    task = find_task(connection.client, task_id)
+    if connection.json:
         return terminal.say_json(task)
     views.say_task(task)
-    if history := list(session.client.history(task.id)):
+    if history := list(connection.client.history(task.id)):
         terminal.say("")
         views.say_history(history)
     return None
 
 
 def answer(
-    session: Session,
+    connection: Connection,
     task_id: TaskId,
     message: Annotated[str | None, typer.Argument(metavar="ANSWER", help="The answer, as text.")] = None,
     data: Annotated[str | None, typer.Option(metavar="JSON", help="The answer as JSON, or @FILE.")] = None,
 ) -> None:
     """Answer the question that a task waits on."""
-    task = find_task(session.client, task_id)
+    task = find_task(connection.client, task_id)
     short = views.short_id(task.id)
     try:
-        task = session.client.answer(task.id, message, data=parse_json("--data", data))
+        task = connection.client.answer(task.id, message, data=parse_json("--data", data))
     except StateMismatch as refusal:
         state = (refusal.task or task).state
         raise Failure(f"{short} is {state} and has no open question. See `taskward show {short}`.") from None
-    session.result(task, f"Answered {short}; it is back with {task.assignee}.")
+    connection.result(task, f"Answered {short}; it is back with {task.assignee}.")
 
 
 def cancel(
-    session: Session,
+    connection: Connection,
     task_id: TaskId,
     message: Annotated[str | None, typer.Argument(metavar="REASON", help="Why.")] = None,
 ) -> None:
     """Cancel a task that has not ended."""
-    task = session.client.cancel(find_task(session.client, task_id).id, message)
-    session.result(task, f"Canceled {views.short_id(task.id)}.")
+    task = connection.client.cancel(find_task(connection.client, task_id).id, message)
+    connection.result(task, f"Canceled {views.short_id(task.id)}.")

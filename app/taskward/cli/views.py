@@ -37,7 +37,7 @@ def span(seconds: float | None) -> str:
 
 def relative(moment: datetime) -> str:
     seconds = (moment - datetime.now(UTC)).total_seconds()
-    unit = next((unit for unit, size in UNITS.items() if abs(seconds) >= 2 * size), "s")
+    unit = next((unit for unit, size in UNITS.items() if abs(seconds) >= 1.5 * size), "s")
     count = round(abs(seconds) / UNITS[unit])
     return "just now" if not count else f"in {count}{unit}" if seconds > 0 else f"{count}{unit} ago"
 

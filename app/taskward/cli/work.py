@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from taskward.cli import terminal, views
-from taskward.cli.failures import Failure, Status
-from taskward.cli.session import Session
+from taskward.cli.connection import Connection
+from taskward.cli.failures import Failure, NothingToDo, Status
 from taskward.cli.values import TaskId, at_most_one, duration, find_task, parse_json, read_text
 from taskward.client import Client
 from taskward.wire import Kind, State, Task
@@ -21,26 +21,8 @@ Fence = Annotated[
 ]
 
 
-def pulse(session: Session) -> None:
-    """Say what waits for you, or exit 1 in silence.
-
-    `taskward pulse && start-my-agent` spends no tokens on an empty inbox. An error exits with 2 or more.
-    """
-    beat = session.client.pulse()
-    counts = {
-        "to claim": beat.claimable,
-        "working": beat.working,
-        "to answer": beat.input_required,
-        "unread": beat.unread,
-    }
-    if beat.actionable or session.json:
-        session.result(beat, ", ".join(f"{count} {what}" for what, count in counts.items() if count))
-    if not beat.actionable:
-        raise typer.Exit(Status.NOTHING)
-
-
 def claim(
-    session: Session,
+    connection: Connection,
     task_id: Annotated[str | None, typer.Argument(metavar="ID", help="This task, not the next.")] = None,
     queue: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only from this queue. Repeatable.")
@@ -52,42 +34,46 @@ def claim(
     ] = _LONGEST_LEASE,
 ) -> None:
     """Take your next task, and show it. Exit 1 if there is none."""
-    client = session.lasting_client() if wait else session.client
+    if not 1 <= lease <= _LONGEST_LEASE:
+        raise Failure(
+            "--lease must be from 1s to 1h. For longer work, use `taskward heartbeat`.", Status.USAGE
+        )
+    client = connection.lasting_client() if wait else connection.client
     name = _agent_name(client)
     chosen = find_task(client, task_id).id if task_id is not None else None
     won = client.claim_tasks(task_id=chosen, queues=queue, wait=wait or 0, lease_seconds=lease)
     if not won:
         terminal.tell(f"There is nothing for {name} to claim.")
-        raise typer.Exit(Status.NOTHING)
+        raise NothingToDo
     task = won[0]
-    session.keyring.keep_fence(task)
-    if session.json:
+    connection.keyring.keep_fence(task)
+    if connection.json:
         return terminal.say_json(task)
     views.say_task(task)
     if sys.stdout.isatty():
-        rest = views.short_id(task.id) + (f" --as {name}" if session.name else "")
+        rest = views.short_id(task.id) + (f" --as {name}" if connection.name else "")
         terminal.say(f'\nWhen it is done: taskward complete {rest} --output "..."')
         terminal.say(f"If it takes more than {views.span(lease)}: taskward heartbeat {rest}")
     return None
 
 
 def heartbeat(
-    session: Session,
+    connection: Connection,
     task_id: Held = None,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="How it is going.")] = None,
     fence: Fence = None,
 ) -> None:
     """Renew your lease on a task. It fails if you no longer hold it."""
-    task = _held(session.client, task_id)
+    task = _held(connection.client, task_id)
     # With no lease, there is no claim that the current fence could be mistaken for.
-    quoted = _fence(session, task, fence)
-    task = session.client.heartbeat(task.id, task.fence if quoted is None else quoted, note=note)
+    quoted = _fence(connection, task, fence)
+    task = connection.client.heartbeat(task.id, task.fence if quoted is None else quoted, note=note)
     until = f" until {views.clock(task.lease.expires_at)}" if task.lease else ""
-    session.result(task, f"You hold {views.short_id(task.id)}{until}.")
+    connection.result(task, f"You hold {views.short_id(task.id)}{until}.")
 
 
 def complete(
-    session: Session,
+    connection: Connection,
     task_id: Held = None,
     output: Annotated[str | None, typer.Option(metavar="TEXT", help="The result, as text.")] = None,
     output_file: Annotated[
@@ -101,21 +87,21 @@ def complete(
     at_most_one({"--output": output, "--output-file": output_file, "--output-json": output_json})
     text = read_text(output_file) if output_file else output
     result = parse_json("--output-json", output_json) if text is None else text
-    task = _held(session.client, task_id)
-    task = session.client.complete(task.id, result, message=message, fence=_fence(session, task, fence))
-    _ended(session, task)
+    task = _held(connection.client, task_id)
+    task = connection.client.complete(task.id, result, message=message, fence=_fence(connection, task, fence))
+    _ended(connection, task)
 
 
 def reject(
-    session: Session,
+    connection: Connection,
     task_id: TaskId,
     message: Annotated[str | None, typer.Argument(metavar="REASON", help="Why.")] = None,
     fence: Fence = None,
 ) -> None:
     """Decline a task that was sent to you, or that you claimed."""
-    _agent_name(session.client)
-    task = find_task(session.client, task_id)
-    _ended(session, session.client.reject(task.id, message, fence=_fence(session, task, fence)))
+    _agent_name(connection.client)
+    task = find_task(connection.client, task_id)
+    _ended(connection, connection.client.reject(task.id, message, fence=_fence(connection, task, fence)))
 
 
 def _agent_name(client: Client) -> str:
@@ -137,15 +123,15 @@ def _held(client: Client, typed: str | None) -> Task:
     return working[0]
 
 
-def _fence(session: Session, task: Task, given: int | None) -> int | None:
-    fence = session.keyring.fence(task) if given is None else given
-    if fence is None and task.lease and task.assignee == session.client.me().name:
+def _fence(connection: Connection, task: Task, given: int | None) -> int | None:
+    fence = connection.keyring.fence(task) if given is None else given
+    if fence is None and task.lease and task.assignee == connection.client.me().name:
         raise Failure(
             f"{views.short_id(task.id)} was claimed by another program. If that is yours, give its --fence."
         )
     return fence
 
 
-def _ended(session: Session, task: Task) -> None:
-    session.keyring.drop_fence(task)
-    session.result(task, f"{task.state} {views.short_id(task.id)}.")
+def _ended(connection: Connection, task: Task) -> None:
+    connection.keyring.drop_fence(task)
+    connection.result(task, f"{task.state} {views.short_id(task.id)}.")
