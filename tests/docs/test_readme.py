@@ -26,7 +26,7 @@ def test_a_new_user_completes_one_task_with_the_cli_and_one_with_curl(pytestconf
     start, *examples = shell_blocks(first_screen)
     assert start.partition("#")[0].split() == ["make", "run"]
     home = Home(clone / "home")
-    environment = clean_environment(TASKWARD_HOME=home.path, MAKEFLAGS="")
+    environment = clean_environment(TASKWARD_HOME=home.path, MAKEFLAGS="", VENV=".venv")
     # What `make run` would install is here already, and the default port may be someone's own.
     command = [find_program("make"), "run", "ARGS=--port 0", "--old-file=.venv/.runtime-installed"]
 

@@ -15,7 +15,7 @@ def make(pytestconfig, tmp_path):
 
     def run(*arguments):
         # Without this, `make test ARGS=...` would hand its variables down.
-        environment = clean_environment(MAKEFLAGS="", MAKELEVEL="")
+        environment = clean_environment(MAKEFLAGS="", MAKELEVEL="", VENV=".venv")
         command = [find_program("make"), *arguments]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
