@@ -1,0 +1,36 @@
+import pytest
+
+from tests.support.inflight import Stream
+from tests.support.load import under_load
+from tests.support.proxies import nginx, pgbouncer
+from tests.support.servers import Caller, ok
+
+
+@pytest.mark.only("sqlite")
+def test_events_pass_through_nginx_at_once(server, replica, planner, worker):
+    with (
+        nginx(server, replica) as url,
+        Caller(url, worker.token) as remote,
+        Stream(remote, cursor="now") as stream,
+    ):
+        task = planner.submit(worker)
+        assert next(stream.within(3))["taskId"] == task["id"]
+        for state in ("Working", "Completed"):
+            ok(remote.move(task, state))
+            assert next(stream)["state"] == state
+
+
+@pytest.mark.only("postgresql")
+def test_replicas_migrate_work_and_wake_through_pgbouncer_in_transaction_mode(database_url, start_server):
+    with pgbouncer(database_url) as pooled:
+        starting = [start_server(pooled, wait=False) for _ in range(2)]
+        server, replica = (process.ready() for process in starting)
+        with Stream(replica.admin, cursor="now") as stream:
+            task = server.admin.submit("*")
+            assert next(stream.within(3))["taskId"] == task["id"]
+        # Enough of each statement for a driver to begin preparing it, which PgBouncer would break.
+        with under_load(server, replica) as load:
+            load.go_on(150)
+        for id, task in load.acknowledged.items():
+            assert replica.admin.task(id) == task
+        assert [record for record in server.records() + replica.records() if record["level"] == "error"] == []
