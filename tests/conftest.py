@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.postgres import Cluster, Postgres  # noqa: E402
 from tests.support.programs import Missing  # noqa: E402
 from tests.support.servers import Server, unique  # noqa: E402
+from tests.support.services import World  # noqa: E402
 
 NOT_INSTALLED = "not installed: "
 
@@ -164,3 +165,10 @@ def worker(server):
 def queue():
     """A queue of the test's own: a claim that names none would take other tests' broadcasts."""
     return unique("queue")
+
+
+@pytest.fixture
+def world(database_url):
+    """The services on an empty database, with `planner`, `worker-1`, `worker-2` and the observer `watcher`."""
+    with World(database_url) as services:
+        yield services.with_team()

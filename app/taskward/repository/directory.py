@@ -76,6 +76,12 @@ def find_caller(tx: Transaction, digest: str) -> Caller | None:
     return None
 
 
+def token_in_force(tx: Transaction, token_id: str) -> bool:
+    if (tokens, token_id) not in tx.directory and tokens_in_force(tx, [token_id]):
+        tx.directory[tokens, token_id] = True
+    return (tokens, token_id) in tx.directory
+
+
 def tokens_in_force(tx: Transaction, token_ids: Collection[str]) -> set[str]:
     return {row.id for row in tx.peek_among(_TOKENS_AMONG, token_ids)}
 

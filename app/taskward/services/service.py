@@ -72,7 +72,7 @@ def writes(action: Action, **options: Callable[..., Any]) -> _Declare:
 def authorize(tx: Transaction, caller: Caller, action: Action) -> None:
     """A process may remember whose a token is, but the database alone says that it is still in force."""
     stale = caller.checked_at_version != tx.ledger.directory_version
-    if stale and caller.token_id is not None and not directory.tokens_in_force(tx, [caller.token_id]):
+    if stale and caller.token_id is not None and not directory.token_in_force(tx, caller.token_id):
         raise revoked()
     authority.require(caller, action)
 

@@ -1,0 +1,133 @@
+import codecs
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from taskward.cli.failures import Failure
+from taskward.cli.text_files import numbered_lines
+from tests.support.services import World
+
+LINES = [
+    json.dumps({"id": n, "from": "planner", "to": "*", "subject": "é\u2028語"}, ensure_ascii=False)
+    for n in "ab"
+]
+SAVED = {
+    "plain": "\n".join(LINES).encode() + b"\n",
+    "no last newline": "\n".join(LINES).encode(),
+    "bom and crlf": codecs.BOM_UTF8 + "\r\n".join(LINES).encode() + b"\r\n\x1a",
+    "cr": "\r".join(LINES).encode(),
+    "blank lines": "\n \t\n".join(["", *LINES, ""]).encode(),
+    "joined files": b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES),
+    **{name: "\r\n".join(LINES).encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+}
+
+
+def taskward(url, *arguments, stdin=None):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TASKWARD_")}
+    return subprocess.run(
+        [sys.executable, "-m", "taskward", *map(str, arguments)],
+        env=environment | {"TASKWARD_DATABASE_URL": url},
+        input=stdin,
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_is_read_as_people_save_it(tmp_path, form):
+    (tmp_path / "tasks.jsonl").write_bytes(SAVED[form])
+    assert [line for _, line in numbered_lines(tmp_path / "tasks.jsonl")] == LINES
+
+
+def test_a_file_in_a_legacy_encoding_is_refused_by_its_line(tmp_path):
+    (tmp_path / "tasks.jsonl").write_bytes('{}\n\n{"subject": "é"}'.encode("cp1252"))
+    with pytest.raises(Failure, match="line 3, is not UTF-8"):
+        list(numbered_lines(tmp_path / "tasks.jsonl"))
+
+
+def test_import_makes_the_tables_and_export_gives_the_tasks_back(database_url, tmp_path):
+    (tmp_path / "in.jsonl").write_bytes(SAVED["utf-16"])
+
+    imported = taskward(database_url, "import", tmp_path / "in.jsonl")
+    exported = taskward(database_url, "export", tmp_path / "out.jsonl")
+
+    assert imported.stdout == "Imported 2 tasks; 0 already there.\n"
+    assert "runs and receipts do not move" in exported.stdout
+    assert [json.loads(line)["id"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == [
+        "a",
+        "b",
+    ]
+
+
+@pytest.mark.only("sqlite")
+def test_one_bad_line_after_many_good_ones_imports_nothing(world):
+    good = [json.dumps({"id": str(n), "from": "planner", "to": "*", "subject": "work"}) for n in range(450)]
+
+    result = taskward(world.url, "import", "-", stdin="\n".join([*good, "", "{oops"]))
+
+    assert result.returncode != 0
+    assert "line 452: " in result.stderr
+    assert world.sql("SELECT count(*) FROM intake") == [(0,)]
+
+
+def test_sweep_logs_its_count_is_silent_at_zero_and_lapses_nothing(world):
+    world.send()
+    [held] = world.claim("worker-1")
+    world.send(ttlSeconds=1)
+    world.advance(3600)
+
+    first, second = taskward(world.url, "sweep"), taskward(world.url, "sweep")
+
+    assert (first.returncode, json.loads(first.stderr)["expire"]) == (0, 1)
+    assert (second.returncode, second.stdout, second.stderr) == (0, "", "")
+    assert world.get(held) == held
+
+
+@pytest.mark.parametrize("command", [["sweep"], ["backup", "copy.db"]])
+def test_a_command_given_the_wrong_place_makes_no_database_there(tmp_path, command):
+    result = taskward(f"sqlite:///{tmp_path}/typo.db", *command)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "no database at" in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.only("sqlite")
+def test_export_never_overwrites_the_database(world):
+    task = world.send()
+    result = taskward(world.url, "export", world.database.dialect.file)
+    assert "the database itself" in result.stderr
+    assert world.get(task) == task
+
+
+@pytest.mark.only("postgresql")
+def test_backup_of_postgresql_points_to_pg_dump(database_url, tmp_path):
+    assert "pg_dump" in taskward(database_url, "backup", tmp_path / "copy.db").stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.only("sqlite")
+def test_sweep_repair_and_backup_share_a_file_with_a_busy_server(database_url, start_server, tmp_path):
+    planner = start_server(database_url, sweep_seconds=0).agent("planner")
+    task = {"to": "*", "subject": "work", "ttlSeconds": 0}
+    before = planner.post("/v1/tasks", json=task).json()["id"]
+
+    with ThreadPoolExecutor() as pool:
+        commands = [["sweep"], ["repair"], ["backup", tmp_path / "copy.db"]]
+        running = [pool.submit(taskward, database_url, *command) for command in commands]
+        statuses = set()
+        while not all(command.done() for command in running):
+            statuses.add(planner.post("/v1/tasks", json=task).status_code)
+
+    assert statuses == {201}
+    assert [command.result().returncode for command in running] == [0, 0, 0]
+    with closing(sqlite3.connect(tmp_path / "copy.db")) as copy:
+        assert copy.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    with World(f"sqlite:///{tmp_path}/copy.db") as restored:
+        assert restored.get(before).subject == "work"
+        assert restored.sql("SELECT sum(version) FROM tasks") == restored.sql("SELECT count(*) FROM events")

@@ -1,0 +1,70 @@
+"""Ended tasks must cost the hot paths nothing. Work is counted, not timed."""
+
+import sqlalchemy as sa
+
+from taskward.domain.task_requests import TaskPageRequest
+from taskward.repository import schema
+from taskward.services import claims, tasks
+
+
+def copy_task(world, task, first, count):
+    """Fills the table quickly with copies of one row."""
+    table = schema.tasks
+    numbers = sa.select(sa.literal(first, sa.BigInteger).label("n")).cte(recursive=True, nesting=True)
+    numbers = numbers.union_all(sa.select(numbers.c.n + 1).where(numbers.c.n < first + count - 1))
+    fresh = {"seq": numbers.c.n, "id": sa.cast(numbers.c.n, sa.Text), "sent_at": numbers.c.n}
+    columns = [fresh.get(column.name, sa.literal_column(f'tasks."{column.name}"')) for column in table.c]
+    rows = sa.select(*columns).select_from(table.join(numbers, sa.true())).where(table.c.id == task.id)
+    with world.database.engine.connect() as connection:
+        connection.execute(table.insert().from_select(list(table.c.keys()), rows))
+    if world.url.startswith("postgres"):
+        world.sql("ANALYZE")
+
+
+def work_of(world, statements):
+    """Steps of SQLite's virtual machine, or pages that PostgreSQL touches, to run the reads again."""
+    total = 0
+    with world.database.write() as tx:
+        connection = tx.connection
+        for sql, parameters in statements:
+            if not sql.startswith("SELECT"):
+                continue
+            if world.url.startswith("postgres"):
+                explain = f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}"
+                plan = connection.exec_driver_sql(explain, parameters).scalar()[0]["Plan"]
+                total += plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]
+            else:
+                steps, driver = [], connection.connection.driver_connection
+                driver.set_progress_handler(lambda steps=steps: steps.append(1), 1)
+                driver.execute(sql, parameters).fetchall()
+                driver.set_progress_handler(None, 1)
+                total += len(steps)
+    return total
+
+
+def test_claims_sweeps_lists_and_the_pulse_do_not_grow_with_ended_tasks(world):
+    ended = world.task_in("Completed", ttlSeconds=600)
+    world.task_in("Working", ttlSeconds=600)
+    hot = {
+        "claim": lambda: world.claim("worker-2"),
+        "claim by queue": lambda: world.claim("worker-2", queues=["default", "other"]),
+        "sweep": world.do_chores,
+        "pulse": lambda: world.run(claims.pulse, "worker-1"),
+        "list": lambda: world.run(tasks.list_tasks, "worker-1", TaskPageRequest(limit=2)),
+        "list live": lambda: world.run(
+            tasks.list_tasks, "admin", TaskPageRequest.parse({"state": ["Working"]})
+        ),
+    }
+
+    def costs():
+        for name, action in hot.items():
+            with world.statements() as statements:
+                action()
+            yield name, work_of(world, statements)
+
+    copy_task(world, ended, 1000, 1000)
+    small = dict(costs())
+    copy_task(world, ended, 2000, 29_000)
+
+    assert all(small.values())
+    assert {name: (small[name], cost) for name, cost in costs() if cost > 2 * small[name]} == {}

@@ -1,0 +1,185 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from structlog.testing import capture_logs
+
+from taskward.domain.queues import QueueDefaults, QueueName
+from taskward.domain.task_requests import NewTask
+from taskward.repository import due
+from taskward.repository.due import Chore
+from taskward.services import queues, tasks
+from taskward.services.batch import commit_together
+from taskward.services.chores import Sweeper
+from taskward.services.clocks import Clocks, Schedule
+from taskward.services.repair import repair
+from taskward.services.service import Idempotency
+from tests.support.services import World, refused
+
+DAY = 24 * 3600
+
+
+def test_a_sweep_expires_the_three_live_states_keeps_the_assignee_and_spares_the_rest(world):
+    live = [world.task_in(state, ttlSeconds=60) for state in ("Submitted", "Working", "InputRequired")]
+    spared = [
+        world.task_in(state, ttlSeconds=60) for state in ("Completed", "Failed", "Rejected", "Canceled")
+    ]
+    spared += [world.task_in("Working"), world.task_in("Working", ttlSeconds=600)]
+    world.advance(61)
+
+    assert Sweeper(world.database).expire_all() == 3
+
+    for before in live:
+        after, last = world.get(before), world.history(before)[-1]
+        assert (after.state, after.assignee, after.reason) == ("Expired", before.assignee, "expired")
+        assert after.last_modified_at > (before.last_modified_at or before.sent_at)
+        assert (last.actor, last.previous_state) == ("system:sweeper", before.state)
+    assert [world.get(task) for task in spared] == spared
+
+
+def test_a_pass_logs_its_count_and_an_empty_one_is_silent_and_takes_no_lock(world):
+    world.send(ttlSeconds=0)
+    with capture_logs() as first:
+        Clocks(world.database, Schedule()).tick()
+    with capture_logs() as second, world.statements() as statements:
+        Clocks(world.database, Schedule()).tick()
+
+    assert [(line["event"], line["expire"]) for line in first] == [("swept", 1)]
+    assert second == []
+    assert not any("IMMEDIATE" in sql or "advisory" in sql for sql, _ in statements)
+
+
+def test_a_task_that_completes_between_the_sweepers_read_and_its_write_stays_completed(world):
+    task = world.task_in("Working", ttlSeconds=60)
+    world.advance(61)
+
+    def complete_in_time():
+        world.advance(-61)
+        world.change("worker-1", task, "Completed", output="done")
+        world.advance(61)
+
+    with world.before_next_write(complete_in_time):
+        assert Sweeper(world.database).expire_all() == 0
+
+    assert (world.get(task).state, world.get(task).output) == ("Completed", "done")
+
+
+def test_a_lease_renewed_between_the_read_and_the_write_does_not_lapse(world):
+    world.send()
+    [task] = world.claim("worker-1")
+    world.advance(61)
+
+    with world.before_next_write(lambda: world.heartbeat("worker-1", task, fence=task.fence)):
+        world.do_chores(Chore.LAPSE)
+
+    assert world.get(task).state == "Working"
+
+
+def test_two_sweepers_at_once_expire_each_task_once_in_bounded_batches(world):
+    count = due.BATCH * 2 + 1
+    request = NewTask.parse({"to": "*", "subject": "late", "ttlSeconds": 0})
+    commit_together(world.database, [world.call(tasks.send_task, "planner", request) for _ in range(count)])
+    both_have_read, commits = threading.Barrier(2), []
+
+    def sweep(_):
+        with World(world.url) as other, other.before_next_write(both_have_read.wait):
+            other.database.on_commit = lambda tx: commits.append(len(tx.notices))
+            return Sweeper(other.database).expire_all()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert sum(pool.map(sweep, range(2))) == count
+    assert sum(event.state == "Expired" for event in world.events()) == count
+    assert max(commits) == due.BATCH
+
+
+@pytest.mark.parametrize(
+    "damage", ["envelope = 'not json'", "envelope = replace(envelope, 'expiresAt', 'x')"]
+)
+def test_one_bad_row_stops_no_other_from_expiring(world, damage):
+    bad, good = world.send(ttlSeconds=0), world.send(ttlSeconds=0)
+    world.sql(f"UPDATE tasks SET {damage} WHERE id = :id", id=bad.id)
+    sweeper = Sweeper(world.database)
+
+    assert sweeper.expire_all() == 1
+    assert sweeper.passed_over == {bad.id}
+    assert world.get(good).state == "Expired"
+
+
+def test_a_queue_warns_once_and_changes_no_version(world):
+    defaults = QueueDefaults.parse({"defaultTtlSeconds": 100, "warnBeforeSeconds": 30})
+    world.run(queues.put_queue, "admin", QueueName(name="default"), defaults)
+    task, ended = world.task_in("Working"), world.task_in("Completed")
+
+    def warnings(after):
+        world.advance(after)
+        world.do_chores()
+        return [event.task_id for event in world.events("worker-1") if event.type == "TASK_EXPIRING"]
+
+    assert [warnings(60), warnings(15), warnings(5)] == [[], [task.id], [task.id]]
+    assert [world.get(task), world.get(ended)] == [task, ended]
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("absence", ["start", "sleep", "outage"])
+def test_a_server_that_was_away_gives_workers_ten_seconds(world, absence, monkeypatch):
+    clocks = Clocks(world.database, Schedule())
+    world.send()
+    [task] = world.claim("worker-1")
+    if absence != "start":
+        clocks.tick()
+    world.advance(3600)
+    if absence == "sleep":
+        monkeypatch.setattr(time, "time", lambda real=time.time: real() + 3600)
+    if absence == "outage":
+        world.database.outages += 1
+
+    states = []
+    for step in (0, 8, 3):
+        world.advance(step)
+        clocks.tick()
+        states.append(world.get(task).state)
+
+    assert states == ["Working", "Working", "Failed"]
+    assert world.get(task).reason == "lease_lapsed"
+
+
+def test_retention_deletes_old_ended_tasks_for_good_and_spares_the_rest(world):
+    old, live = world.task_in("Completed"), world.task_in("Working")
+    world.advance(2 * DAY)
+    recent = world.task_in("Completed")
+
+    Clocks(world.database, Schedule(retention=timedelta(days=1))).tick()
+
+    assert repair(world.database).unknown == []
+    with refused("not_found"):
+        world.get(old)
+    assert [world.get(live), world.get(recent)] == [live, recent]
+    assert len(world.history(live)) == 2
+    assert world.sql("SELECT count(*) FROM history") == [(5,)]
+    assert {event.task_id for event in world.events()} == {recent.id}
+
+
+def test_after_all_events_are_pruned_no_id_is_reused_and_the_old_cursor_has_expired(world):
+    world.task_in("Completed")
+    world.advance(2 * DAY)
+    Clocks(world.database, Schedule(retention=timedelta(days=1))).tick()
+    assert world.events() == []
+
+    world.send()
+
+    assert [event.id for event in world.events(cursor="3")] == [4]
+    with refused("cursor_expired"):
+        world.events(cursor="2")
+
+
+def test_a_key_is_kept_for_a_day_and_then_forgotten(world):
+    def send(after):
+        world.advance(after)
+        Clocks(world.database, Schedule()).tick()
+        call = world.call(tasks.send_task, "planner", NewTask.parse({"to": "*", "subject": "work"}))
+        call.idempotency = Idempotency("key", "same")
+        return commit_together(world.database, [call])[0].value.id
+
+    assert send(0) == send(DAY) != send(DAY)

@@ -1,0 +1,136 @@
+import asyncio
+
+import pytest
+
+from taskward.domain.events import EventPageRequest
+from taskward.domain.task_requests import ClaimRequest, NewTask, TaskWait
+from taskward.services import claims, polls, tasks
+from taskward.services.runtime import Runtime
+from tests.support.services import World
+
+
+def running(test):
+    """Runs an async test with a real runtime on the `world`, and notes which services it calls."""
+
+    def run(world):
+        async def main():
+            runtime, calls = Runtime(world.database, admin_token="x" * 32), []
+            run_call = runtime.run
+
+            async def noting(call):
+                reply = await run_call(call)
+                calls.append(call.caller.name)
+                await runtime.after_call()
+                return reply
+
+            runtime.run, runtime.after_call = noting, lambda: asyncio.sleep(0)
+            async with runtime.running(), asyncio.timeout(20):
+                await test(world, runtime, calls)
+
+        asyncio.run(main())
+
+    run.__name__ = test.__name__
+    return run
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.005)
+
+
+def claiming(world, runtime, who, **fields):
+    request = ClaimRequest.parse({"wait": 60, **fields})
+    return asyncio.ensure_future(polls.claim(runtime, world.call(claims.claim, who, request), request))
+
+
+@running
+async def test_a_commit_between_a_waiters_check_and_its_wait_wakes_it(world, runtime, calls):
+    task = world.send()
+
+    async def commit_and_let_it_be_announced():
+        runtime.after_call = lambda: asyncio.sleep(0)
+        world.change("worker-1", task, "Working")
+        await asyncio.sleep(0)
+
+    runtime.after_call = commit_and_let_it_be_announced
+    woken = await polls.task(runtime, world.callers["planner"], task.id, TaskWait(after_version=1, wait=60))
+
+    assert woken.state == "Working"
+
+
+@running
+async def test_a_task_wakes_one_claimer_that_can_take_it_and_no_other(world, runtime, calls):
+    elsewhere = [claiming(world, runtime, "worker-1", queues=["other"]), claiming(world, runtime, "planner")]
+    able = [claiming(world, runtime, "worker-2") for _ in range(5)]
+    await until(lambda: len(calls) == 7)
+
+    task = world.send()
+
+    assert [won.id for won in (await able[0]).tasks] == [task.id]
+    runtime.waiters.close()
+    assert [rest.tasks for rest in await asyncio.gather(*elsewhere, *able[1:])] == [[]] * 6
+    assert calls[7:] == ["worker-2"]
+
+
+@running
+async def test_a_claimer_that_leaves_when_woken_passes_the_task_on(world, runtime, calls):
+    first, second = claiming(world, runtime, "worker-1"), claiming(world, runtime, "worker-2")
+    await until(lambda: len(calls) == 2)
+
+    task = world.send()
+    asyncio.get_running_loop().call_soon(first.cancel)
+
+    assert [won.id for won in (await second).tasks] == [task.id]
+
+
+@running
+async def test_a_burst_of_tasks_reaches_every_waiting_claimer(world, runtime, calls):
+    waiting = [claiming(world, runtime, "worker-1") for _ in range(20)]
+    await until(lambda: len(calls) == 20)
+
+    with World(world.url) as other_process:
+        other_process.callers = world.callers
+        sent = {other_process.send().id for _ in range(20)}
+
+    assert {won.tasks[0].id for won in await asyncio.gather(*waiting)} == sent
+
+
+@running
+async def test_those_who_lost_a_broadcast_are_not_woken_by_it(world, runtime, calls):
+    task = world.send()
+    request = EventPageRequest(cursor="now", wait=60)
+    loser, originator = (
+        asyncio.ensure_future(polls.events(runtime, world.callers[who], request))
+        for who in ("worker-2", "planner")
+    )
+    await until(lambda: len(calls) == 2)
+
+    world.change("worker-1", task, "Working")
+
+    assert [event.state for event in (await originator).items] == ["Working"]
+    runtime.waiters.close()
+    assert (await loser).items == []
+    assert calls[2:] == ["planner"]
+
+
+@pytest.mark.only("sqlite")
+@running
+async def test_a_stream_that_falls_behind_its_inbox_misses_nothing(world, runtime, calls):
+    stream = polls.stream(runtime, world.callers["worker-1"], None, ping_seconds=60)
+    assert await anext(stream) == []
+    for _ in range(3):
+        world.send()
+        await asyncio.sleep(0)
+    seen = [event.id for event in await anext(stream)]
+    assert (seen, len(calls)) == ([1, 2, 3], 1)
+
+    request = NewTask.parse({"to": "*", "subject": "work"})
+    await asyncio.gather(
+        *(runtime.write(world.call(tasks.send_task, "planner", request)) for _ in range(1500))
+    )
+    while len(seen) < 1503:
+        seen += [event.id for event in await anext(stream)]
+
+    assert seen == list(range(1, 1504))
+    assert len(calls) > 1
+    await stream.aclose()

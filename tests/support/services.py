@@ -1,0 +1,144 @@
+"""The real services on a real database, with no HTTP between."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from taskward.domain.fields import PageRequest
+from taskward.domain.identity import Caller, NewAgent
+from taskward.domain.names import ADMIN
+from taskward.domain.refusals import Refusal
+from taskward.domain.task_requests import ClaimRequest, Heartbeat, NewTask, TaskChange
+from taskward.repository.database import Database
+from taskward.repository.due import Chore
+from taskward.repository.migrations import migrate
+from taskward.services import agents, claims, feed, tasks
+from taskward.services.batch import commit_together
+from taskward.services.chores import Sweeper
+from taskward.wire import Kind
+
+TEAM = {"planner": "agent", "worker-1": "agent", "worker-2": "agent", "watcher": "observer"}
+
+
+class World:
+    """Each method takes the name of who acts, and fields as the API spells them."""
+
+    def __init__(self, url, **options):
+        self.url = url
+        self.database = Database(url, **options)
+        migrate(self.database)
+        self.callers = {ADMIN: Caller(ADMIN, Kind.OPERATOR)}
+        with self.database.write() as tx:
+            agents.ensure_admin(tx)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.database.close()
+
+    def with_team(self):
+        for name, kind in TEAM.items():
+            self.register(name, kind)
+        return self
+
+    def register(self, name, kind="agent"):
+        agent = self.run(agents.register, "admin", NewAgent.parse({"name": name, "kind": kind}))
+        self.callers[name] = Caller(agent.name, agent.kind, agent.token_id)
+
+    def call(self, service, who, *args):
+        return service.bind(self.callers.get(who, who), *args)
+
+    def run(self, service, who, *args):
+        call = self.call(service, who, *args)
+        if not service.writes:
+            with self.database.read() as tx:
+                return call(tx)
+        [(value, error)] = commit_together(self.database, [call])
+        if error is not None:
+            raise error
+        return value
+
+    def send(self, who="planner", to="*", **fields):
+        return self.run(tasks.send_task, who, NewTask.parse({"to": to, "subject": "work", **fields}))
+
+    def change(self, who, task, state=None, **fields):
+        return self.run(tasks.change_task, who, task.id, TaskChange.parse({"state": state, **fields}))
+
+    def claim(self, who, **fields):
+        return self.run(claims.claim, who, ClaimRequest.parse(fields)).tasks
+
+    def heartbeat(self, who, task, **fields):
+        return self.run(claims.heartbeat, who, task.id, Heartbeat.parse(fields))
+
+    def get(self, task, who="admin"):
+        return self.run(tasks.get_task, who, getattr(task, "id", task))
+
+    def history(self, task, who="admin"):
+        return self.run(tasks.get_history, who, task.id, PageRequest(limit=500)).items
+
+    def events(self, who="admin", cursor=None):
+        return self.run(feed.read_events, who, cursor, 100_000).items
+
+    def task_in(self, state, **fields):
+        """A broadcast from `planner` that `worker-1`, if anyone, brought to that state."""
+        task = self.send(**fields)
+        if state not in ("Submitted", "Canceled"):
+            task = self.change("worker-1", task, "Working")
+        if task.state != state:
+            task = self.change("planner" if state == "Canceled" else "worker-1", task, state)
+        return task
+
+    def do_chores(self, *chores, age=timedelta()):
+        """Does those chores, or else all that need no setting, until none is due."""
+        sweeper = Sweeper(self.database)
+        settled = {Chore.DELETE_TASK, Chore.PRUNE_EVENTS, Chore.FORGET_REPLIES}
+        ages = dict.fromkeys(chores or [chore for chore in Chore if chore not in settled], age)
+        while sweeper.batch(lambda now: ages) is not None:
+            pass
+        assert not sweeper.passed_over
+
+    def advance(self, seconds):
+        self.sql("UPDATE ledger SET clock_offset = clock_offset + :step", step=round(seconds * 1e6))
+
+    def sql(self, statement, **values):
+        with self.database.engine.connect() as connection:
+            result = connection.execute(sa.text(statement), values)
+            return result.all() if result.returns_rows else None
+
+    @contextmanager
+    def statements(self):
+        """Collects each statement that is run, with its parameters."""
+        seen = []
+
+        def note(connection, cursor, statement, parameters, context, many):
+            seen.append((statement, parameters))
+
+        sa.event.listen(self.database.engine, "before_cursor_execute", note)
+        try:
+            yield seen
+        finally:
+            sa.event.remove(self.database.engine, "before_cursor_execute", note)
+
+    @contextmanager
+    def before_next_write(self, action):
+        """Runs the action after whatever is read next, just before the write lock is asked for."""
+        write = self.database.write
+
+        def interrupted():
+            del self.database.write
+            action()
+            return write()
+
+        self.database.write = interrupted
+        yield
+        assert "write" not in vars(self.database), "nothing was written, so the race was not forced"
+
+
+@contextmanager
+def refused(code):
+    with pytest.raises(Refusal) as caught:
+        yield caught
+    assert caught.value.code == code, caught.value.detail
