@@ -85,8 +85,11 @@ def import_tasks(
                 terminal.tell(f"{file}, {fault}")
             lines = "line is" if bad.count == 1 else "lines are"
             raise Failure(
-                f"Nothing was imported: {bad.count} {lines} bad. Each must be one task in JSON."
+                f"Nothing was imported: {bad.count} {lines} bad. Each must be one task in JSON. "
+                "`jq -c '.[]'` makes such lines of a JSON array."
             ) from None
+        if not total:
+            terminal.tell(f"{file} holds no tasks.")
         migrate(database)
         with typer.progressbar(
             length=total, label="Importing", file=sys.stderr, hidden=_no_bar(total)

@@ -155,7 +155,7 @@ def _check_move(caller: Caller, task: Task, target: State | None, role: Role) ->
     if role is Role.AUDIENCE and task.claimed:
         pickup = task.status.awaiting_pickup and _is_assignee(caller, task)
         advice = "Pick it up with POST /v1/claims." if pickup else "Take another task."
-        detail = f"`{task.status.assignee}` has claimed this task. {advice}"
+        detail = f"`{task.status.assignee}` has claimed this task, which is {task.state}. {advice}"
         raise conflict(Code.ALREADY_CLAIMED, detail, caller, task)
     if lack := _role_lacking(caller, task, target, role):
         raise conflict(*lack, caller, task)
