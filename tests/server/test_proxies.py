@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.inflight import Stream
@@ -11,13 +13,15 @@ def test_events_pass_through_nginx_at_once(server, replica, planner, worker):
     with (
         nginx(server, replica) as url,
         Caller(url, worker.token) as remote,
-        Stream(remote, cursor="now") as stream,
+        remote.stream("GET", "/v1/events/stream?cursor=now", timeout=3) as stream,
     ):
+        assert stream.headers["content-encoding"] == "gzip"
+        events = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
         task = planner.submit(worker)
-        assert next(stream.within(3))["taskId"] == task["id"]
+        assert next(events)["taskId"] == task["id"]
         for state in ("Working", "Completed"):
             ok(remote.move(task, state))
-            assert next(stream)["state"] == state
+            assert next(events)["state"] == state
 
 
 @pytest.mark.only("postgresql")

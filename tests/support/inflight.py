@@ -59,6 +59,7 @@ def together(servers, requests):
     with servers[0].write_lock():
         pending = [Pending(*request[:4], headers=dict(*request[4:])) for request in requests]
         settle(*servers)
+        assert not any(request.answered for request in pending), "a write got past the lock"
     return [request.reply() for request in pending]
 
 

@@ -14,13 +14,13 @@ from tests.support.waiting import until
 
 @contextmanager
 def nginx(*servers):
-    """The URL of an nginx that balances over these servers. It buffers replies, as it does by default."""
+    """The URL of an nginx that balances over these servers. It buffers replies, and compresses them."""
     port = free_port()
     config = f"""
         daemon off; master_process off; pid nginx.pid;
         events {{}}
         http {{
-            access_log off;
+            access_log off; gzip on; gzip_types *;
             client_body_temp_path body; proxy_temp_path proxy;
             fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
             upstream taskward {{ {"".join(f"server 127.0.0.1:{server.port};" for server in servers)} }}

@@ -1,0 +1,72 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.inflight import submit_many
+from tests.support.servers import clean_environment
+
+CHECKS = [
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+]
+# Bounded by counts, not by time, so that a slow machine makes the same requests. The coverage phase
+# sends the malformed ones.
+CONFIG = """
+[phases.fuzzing.generation]
+mode = "positive"
+max-examples = 15
+[phases.stateful]
+max-steps = 6
+[phases.stateful.generation]
+mode = "positive"
+max-examples = 30
+"""
+
+
+@pytest.mark.timeout(300)
+def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
+    database_url, start_server, tmp_path
+):
+    server = start_server(database_url, rate_limit=0)
+    planner, worker = server.agent("fuzz-planner"), server.agent("fuzz-worker")
+    callers = [server.admin, planner, worker, server.agent(kind="observer")]
+    submit_many(planner, worker, 15)
+    leased = worker.claim(limit=15, leaseSeconds=3600)
+    for name in ("fuzz-spare", "fuzz-doomed"):
+        server.agent(name)
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
+    options = "--seed 1 --generation-database none --suppress-health-check all --no-shrink --no-color"
+    # The stream never ends, so no client that reads whole replies can check it.
+    options += f" --exclude-path /v1/events/stream --request-timeout 20 --checks {','.join(CHECKS)}"
+    run = subprocess.run(
+        [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()],
+        env=clean_environment(
+            SCHEMATHESIS_HOOKS=Path(__file__).parents[1] / "support" / "fuzzing.py",
+            FUZZ_TOKENS=json.dumps({caller.name: caller.token for caller in callers}),
+            FUZZ_TASKS=json.dumps(leased),
+        ),
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    print(run.stdout, run.stderr)
+    assert run.returncode == 0
+    assert re.search(r"✅ +Stateful", run.stdout)
+    replies = (tmp_path / "replies.txt").read_text()
+    assert " 401" not in replies
+    for success in (
+        "POST /v1/tasks 201",
+        "PATCH /v1/tasks/.* 200",
+        "heartbeat 200",
+        "POST /v1/claims 200",
+        "POST /v1/agents 201",
+    ):
+        assert re.search(success, replies), f"the run never got as far as {success}"
+    assert [record for record in server.records() if record["level"] == "error"] == []
