@@ -169,6 +169,6 @@ def queue():
 
 @pytest.fixture
 def world(database_url):
-    """The services on an empty database, with `planner`, `worker-1`, `worker-2` and the observer `watcher`."""
+    """Services on an empty database, with `planner`, `worker-1`, `worker-2` and the observer `watcher`."""
     with World(database_url) as services:
         yield services.with_team()
