@@ -165,3 +165,10 @@ def test_a_subscriber_that_stops_reading_is_not_buffered_for_and_can_resume(serv
     assert 0 < len(buffered) < 1200
     with Stream(worker, last_event_id=buffered[-1]["id"]) as resumed:
         assert buffered + resumed.take(len(events) - len(buffered)) == events
+
+
+def test_a_stream_says_where_it_stands_before_its_first_event(planner):
+    with planner.stream("GET", "/v1/events/stream", params={"cursor": "now"}) as reply:
+        place = next(line for line in reply.iter_lines() if line.startswith("id: "))
+    task = planner.submit("*", queue="unclaimed")
+    assert task["id"] in [event["taskId"] for event in planner.events(place.removeprefix("id: "))]

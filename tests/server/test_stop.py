@@ -1,5 +1,9 @@
+import psutil
+import pytest
+
 from tests.support.inflight import Pending, Stream, settle
 from tests.support.load import under_load
+from tests.support.postgres import Cluster
 from tests.support.programs import is_listening
 from tests.support.servers import ok, task_path
 from tests.support.waiting import until
@@ -49,3 +53,19 @@ def test_kill_9_under_load_loses_no_acknowledged_write(private_server):
     )
     assert server.sql("SELECT count(*) FROM intake") == [(len(stored),)]
     assert server.sql("SELECT count(*) FROM history") == [(len(events),)]
+
+
+@pytest.mark.only("postgresql")
+def test_sigterm_ends_the_process_while_its_database_hangs(database_kind, start_server):
+    with Cluster() as cluster, cluster.database() as url:
+        server = start_server(url)
+        pids = server.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'taskward'")
+        backends = [psutil.Process(pid) for (pid,) in pids]
+        try:
+            for backend in backends:
+                backend.suspend()
+            assert server.client().get("/readyz").status_code == 503
+            assert server.stop() == 0
+        finally:
+            for backend in backends:
+                backend.resume()

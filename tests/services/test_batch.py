@@ -190,3 +190,16 @@ def test_a_page_and_a_claim_of_huge_tasks_stop_short_and_lose_none(world):
     assert (len(first.items), first.has_more, second.has_more) == (4, True, False)
     assert {task.id for task in first.items + second.items} == sent
     assert [len(world.claim("worker-1", limit=10)) for _ in range(2)] == [4, 2]
+
+
+def test_rows_that_fail_to_be_sent_are_never_acknowledged(world, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise MemoryError
+
+    monkeypatch.setattr(world.database.dialect, "write_rows", fail_once)
+    flushes = world.call(agents.register, "admin", NewAgent.parse({"name": "new"}))
+
+    (sent, _), _ = commit_together(world.database, [sending(world, "a"), flushes])
+
+    assert world.get(sent) == sent

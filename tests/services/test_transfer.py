@@ -34,7 +34,7 @@ def test_export_then_import_into_either_database_gives_the_same_tasks(world, new
         world.task_in(state, **content), world.task_in(state, to="worker-1", priority="high", ttlSeconds=900)
     world.send(ttlSeconds=0)
     world.do_chores()
-    [held] = world.claim("worker-2")
+    [held] = world.claim("worker-2", leaseSeconds=3600)
     for _ in range(3):
         world.send(queue="q")
     asked, answered, done = world.claim("worker-2", limit=3, workerId="laptop")
@@ -58,6 +58,10 @@ def test_export_then_import_into_either_database_gives_the_same_tasks(world, new
         assert list(transfer.export_lines(target.database)) == exported
         assert len(b"".join(exported).decode().splitlines()) == 19
         assert target.change("admin", asked, "Working").awaiting_pickup
+        assert (
+            target.sql("SELECT lease FROM tasks WHERE id = :id", id=held.id)[0][0].count('"seconds":3600')
+            == 1
+        )
 
 
 def test_importing_twice_changes_nothing(world):

@@ -3,9 +3,12 @@ import asyncio
 import pytest
 
 from taskward.domain.events import EventPageRequest
+from taskward.domain.limits import MIB
+from taskward.domain.refusals import Unavailable
 from taskward.domain.task_requests import ClaimRequest, NewTask, TaskWait
 from taskward.services import claims, polls, tasks
 from taskward.services.runtime import Runtime
+from taskward.services.service import Idempotency
 from tests.support.services import World
 
 
@@ -134,3 +137,31 @@ async def test_a_stream_that_falls_behind_its_inbox_misses_nothing(world, runtim
     assert seen == list(range(1, 1504))
     assert len(calls) > 1
     await stream.aclose()
+
+
+@running
+async def test_a_waiting_claim_and_its_retry_both_get_the_one_task(world, runtime, calls):
+    request = ClaimRequest.parse({"wait": 60})
+    twins = [world.call(claims.claim, "worker-1", request) for _ in range(2)]
+    for twin in twins:
+        twin.idempotency = Idempotency("key", "same")
+    waiting = asyncio.gather(*(polls.claim(runtime, twin, request) for twin in twins))
+    await until(lambda: len(calls) == 2)
+
+    task = world.send()
+
+    assert [[won.id for won in reply.tasks] for reply in await waiting] == [[task.id], [task.id]]
+
+
+@pytest.mark.only("sqlite")
+@running
+async def test_heavy_writes_share_no_commit_and_too_many_are_turned_away(world, runtime, calls):
+    with world.database.write():
+        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=50 * MIB)) for _ in range(4)]
+        await asyncio.sleep(0)
+
+    *transactions, turned_away = await asyncio.gather(*writes, return_exceptions=True)
+
+    assert len(set(transactions)) == 3
+    assert isinstance(turned_away, Unavailable)
+    assert await runtime.write(lambda tx: "room again") == "room again"

@@ -149,9 +149,7 @@ def _settings() -> Iterator["Settings"]:
     except (BadSettings, DatabaseRefused) as error:
         raise Failure(str(error), Status.USAGE) from None
     except Unavailable as error:
-        detail = (
-            f"The database is busy or out of reach ({error}). Check TASKWARD_DATABASE_URL, and try again."
-        )
+        detail = f"Cannot use the database: {error}. Check TASKWARD_DATABASE_URL or TASKWARD_HOME."
         raise Failure(detail, Status.UNREACHABLE) from None
 
 

@@ -25,6 +25,8 @@ class Notice(Shape, frozen=True, omit_defaults=True):
     audience: tuple[str, ...]
     # Set when the event makes a task claimable.
     offer: Offer | None = None
+    # The idempotency key of the waiting claim that made it. A retry of that claim may be waiting too.
+    claim_key: str | None = None
 
 
 class EventPageRequest(PageRequest):

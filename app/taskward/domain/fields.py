@@ -2,9 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
+from itertools import islice
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -16,6 +16,7 @@ from pydantic import (
     PlainValidator,
     ValidationError,
     WithJsonSchema,
+    model_validator,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
@@ -109,16 +110,22 @@ class Request(BaseModel):
     # Names that are dropped, unless the request has a field of that name.
     server_owned: ClassVar[frozenset[str]] = frozenset()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_what_says_nothing(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        taken = _spellings(cls)
+        given = {name: value for name, value in fields.items() if name in taken and value is not None}
+        if len(given) < len(fields):
+            # A few are enough to refuse it by. An error for each of a million would stall the server.
+            unknown = (name for name in fields if name not in taken and name not in cls.server_owned)
+            given |= dict.fromkeys(islice(unknown, _MAX_ERRORS))
+        return given
+
     @classmethod
     def parse(cls, fields: Any) -> Self:
         """The request, or a refusal that names each field at fault."""
-        if isinstance(fields, Mapping):
-            taken = _spellings(cls)
-            fields = {
-                name: value
-                for name, value in fields.items()
-                if (value is not None if name in taken else name not in cls.server_owned)
-            }
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

@@ -19,7 +19,13 @@ from taskward.domain.fields import (
 )
 from taskward.domain.names import AgentName, canonical
 from taskward.domain.refusals import invalid
-from taskward.domain.task_requests import DEFAULT_LEASE_SECONDS, NewArtifact, NewCheck, TaskContent
+from taskward.domain.task_requests import (
+    DEFAULT_LEASE_SECONDS,
+    LeaseSeconds,
+    NewArtifact,
+    NewCheck,
+    TaskContent,
+)
 from taskward.domain.tasks import Lease, Status, Task, Work
 from taskward.wire import AUTHORITY, BROADCAST, State
 
@@ -64,15 +70,16 @@ class Line(TaskContent):
     last_modified_at: Time | None = None
     fence: Counter = 0
     lease: LeaseLine | None = None
-    # An export notes this on a task that gave up its lease to ask.
+    # What an export adds to the API's view: that a task gave up its lease to ask, and a lease's length.
     leased: Flag = False
+    lease_seconds: LeaseSeconds = DEFAULT_LEASE_SECONDS
     awaiting_pickup: Flag = False
     message: str | None = None
     data: Any = None
     needs_human: Flag = False
     reason: Label | None = None
     output: Any = None
-    artifacts: list[NewArtifact] = []
+    artifacts: Annotated[list[NewArtifact], Field(fail_fast=True)] = []
     check: NewCheck | None = None
     plan: NotYet = None
     approved: NotYet = None
@@ -111,7 +118,7 @@ def imported(line: Line, seq: int, now: datetime, warn_at: datetime | None) -> T
     held = state is State.WORKING and marker is not None
     lease = None
     if held and line.lease is not None and not line.awaiting_pickup:
-        lease = Lease(line.lease.expires_at, DEFAULT_LEASE_SECONDS, line.lease.worker_id, line.lease.note)
+        lease = Lease(line.lease.expires_at, line.lease_seconds, line.lease.worker_id, line.lease.note)
     status = Status(
         state=state,
         assignee=assignee,

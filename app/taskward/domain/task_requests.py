@@ -143,7 +143,9 @@ class TaskChange(Request):
     data: Any = None
     needs_human: Annotated[Flag, Field(description="Only an operator may answer this question.")] = False
     output: Any = None
-    artifacts: Annotated[list[NewArtifact], Field(description="Added to those the task has.")] = []
+    artifacts: Annotated[
+        list[NewArtifact], Field(max_length=1000, fail_fast=True, description="Added to those the task has.")
+    ] = []
     check: NewCheck | None = None
     plan: NotYet = None
     approved: NotYet = None

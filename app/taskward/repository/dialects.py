@@ -28,7 +28,7 @@ KEY: Final = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 # Only an INTEGER primary key is SQLite's own row id.
 SERIAL: Final = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 Columns = Mapping[str, ColumnElement[Any]]
 
 

@@ -8,11 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskward.repository.paging import fitting
 from taskward.repository.schema import events, replies, tasks
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 
 BATCH = 200
+_WEIGHTLESS = sa.literal_column("0", sa.BigInteger)
 
 
 class Chore(StrEnum):
@@ -42,7 +44,8 @@ def find(
 ) -> list[tuple[Chore, str]]:
     """Up to a batch of subjects for each chore, whose time came at or before that chore's cutoff."""
     values = {chore.value: micros(cutoff) for chore, cutoff in cutoffs.items()} | {"skip": list(skip)}
-    return [(Chore(chore), subject) for chore, subject in tx.query(_statement(tuple(cutoffs)), values)]
+    rows = tx.query(_statement(tuple(cutoffs)), values)
+    return [(Chore(row.chore), row.subject) for row in fitting(rows, len(rows))]
 
 
 @cache
@@ -50,14 +53,16 @@ def _statement(chores: tuple[Chore, ...]) -> sa.CompoundSelect[Any]:
     return sa.union_all(*(_branch(chore).subquery().select() for chore in chores))
 
 
-def _branch(chore: Chore) -> sa.Select[Any, Any]:
+def _branch(chore: Chore) -> sa.Select[Any, Any, Any]:
     name = sa.literal(chore.value, sa.Text)
     cutoff = sa.bindparam(chore.value, type_=sa.BigInteger)
     skip = sa.bindparam("skip", expanding=True, type_=sa.Text)
     if chore in _OLDEST:
         due = _OLDEST[chore].scalar_subquery() <= cutoff
-        return sa.select(name.label("chore"), name.label("subject")).where(due, name.not_in(skip))
+        return sa.select(name.label("chore"), name.label("subject"), _WEIGHTLESS.label("size")).where(
+            due, name.not_in(skip)
+        )
     timer = _TIMERS[chore]
-    subject = timer.table.c.id
-    due_first = sa.select(name.label("chore"), subject.label("subject")).order_by(timer)
+    subject, size = timer.table.c.id, timer.table.c.get("size", _WEIGHTLESS)
+    due_first = sa.select(name.label("chore"), subject.label("subject"), size.label("size")).order_by(timer)
     return due_first.where(timer <= cutoff, subject.not_in(skip)).limit(BATCH)

@@ -11,5 +11,9 @@ class SwapLost(Exception):
     """A row changed under the write lock, so something other than Taskward writes to the database."""
 
 
+class SendFailed(Exception):
+    """Staged rows, which may be other requests' too, did not all reach the database."""
+
+
 # After one of these the transaction can't be trusted, and must be rolled back whole.
-BROKEN_TRANSACTION = (sa.exc.SQLAlchemyError, SwapLost)
+BROKEN_TRANSACTION = (sa.exc.SQLAlchemyError, SwapLost, SendFailed)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from taskward.domain.events import Notice
 from taskward.repository.schema import events
@@ -25,6 +26,12 @@ def append(tx: Transaction, notice: Notice) -> None:
     row = {"id": notice.event.id, "at": micros(tx.now), "audience": f" {' '.join(notice.audience)} "}
     tx.stage(_INSERT, row | {"notice": json_text(notice)})
     tx.notices.append(notice)
+
+
+def mark_last(tx: Transaction, *, claim_key: str) -> None:
+    """Adds to the routing of the event that was just staged."""
+    notice = tx.notices[-1] = replace(tx.notices[-1], claim_key=claim_key)
+    tx.staged(_INSERT)[-1]["notice"] = json_text(notice)
 
 
 def after(tx: Transaction, event_id: int, limit: int, audiences: Sequence[str] | None = None) -> list[Notice]:

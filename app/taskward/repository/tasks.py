@@ -8,11 +8,12 @@ from taskward.domain.fields import CONTROL
 from taskward.domain.tasks import Task
 from taskward.repository import task_rows
 from taskward.repository.dialects import KEY, Columns
+from taskward.repository.paging import fitting
 from taskward.repository.schema import tasks
 from taskward.repository.transaction import RowWrite, Transaction
 
 _BY_IDS = sa.select(*task_rows.STORED).where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
-_WALK_ROWS = 50
+_WALK_ROWS = 500
 
 
 def _compare_and_swap(row: Columns) -> sa.Update:
@@ -87,10 +88,16 @@ def unsent(tx: Transaction) -> dict[str, Task]:
     return {row["id"]: memory[row["id"]] for row in tx.staged(_INSERT, _SWAP)}
 
 
-def walk(tx: Transaction) -> Iterator[Task]:
-    """Every task in the order of the intake, a few in memory at a time."""
+def walk(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> Iterator[Task]:
+    """Tasks in the order of the intake, a few in memory at a time."""
     after = 0
-    page = sa.select(*task_rows.STORED).where(tasks.c.seq > sa.bindparam("after")).order_by(tasks.c.seq)
-    while rows := tx.query(page.limit(_WALK_ROWS), {"after": after}):
-        yield from map(task_rows.from_row, rows)
-        after = rows[-1].seq
+    while True:
+        later = (
+            sa.select(tasks.c.seq, tasks.c.size).where(tasks.c.seq > after, *conditions).order_by(tasks.c.seq)
+        )
+        if not (next_few := fitting(tx.query(later.limit(_WALK_ROWS)), _WALK_ROWS)):
+            return
+        yield from map(
+            task_rows.from_row, tx.peek(later.with_only_columns(*task_rows.STORED).limit(len(next_few)))
+        )
+        after = next_few[-1].seq

@@ -17,7 +17,7 @@ from taskward.domain.events import Notice
 from taskward.domain.limits import Limits
 from taskward.repository import schema
 from taskward.repository.dialects import Columns, DatabaseClock, Dialect, Row
-from taskward.repository.errors import BROKEN_TRANSACTION, SwapLost
+from taskward.repository.errors import BROKEN_TRANSACTION, SendFailed, SwapLost
 from taskward.repository.values import moment
 
 _MAX_KEYS = 1000
@@ -71,6 +71,8 @@ class Transaction:
         # Copies of agents and queues. The database lends a write those that are still current.
         self.directory: dict[Any, Any] = {}
         self.directory_changed = False
+        # The running request's idempotency key, with its caller.
+        self.reply_key: str | None = None
         self._memory: dict[sa.Table, dict[Any, Any]] = {}
         self._staged: list[tuple[RowWrite, Row]] = []
         # Where the running request's own rows and events begin, and whether it has sent any.
@@ -127,11 +129,16 @@ class Transaction:
     def flush(self) -> None:
         staged, own = self._staged, self._own_rows
         self._staged, self._own_rows = [], 0
-        if self._in_attempt and staged[own:]:
-            self._send(staged[:own])
-            self._protect_others()
-            staged = staged[own:]
-        self._send(staged)
+        try:
+            if self._in_attempt and staged[own:]:
+                self._send(staged[:own])
+                self._protect_others()
+                staged = staged[own:]
+            self._send(staged)
+        except BROKEN_TRANSACTION:
+            raise
+        except Exception as error:
+            raise SendFailed from error
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

@@ -41,6 +41,7 @@ class Exchange:
         self.caller = caller
         self._headers = headers
         self._json: Any = None
+        self._size = 0
         self._query_read = False
         self._call: Call[Any] | None = None
 
@@ -85,6 +86,7 @@ class Exchange:
             size, more = size + len(chunks[-1]), message.get("more_body", False)
         if max(size, declared) > limit:
             raise Refusal(Code.TOO_LARGE, f"The request is larger than {limit} bytes ({setting}). Send less.")
+        self._size = size
         return b"".join(chunks)
 
     def versions(self) -> frozenset[int] | None:
@@ -101,7 +103,7 @@ class Exchange:
             self.query(fields.Nothing)
         call = self._call = service.bind(self.caller, *args, **kwargs)
         if service.writes:
-            call.idempotency = self._idempotency()
+            call.idempotency, call.size = self._idempotency(), self._size
         return call
 
     async def run(self, service: Service[P, R], *args: P.args, **kwargs: P.kwargs) -> R:

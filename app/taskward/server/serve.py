@@ -2,7 +2,11 @@
 
 import asyncio
 import gc
+import os
 import socket
+import sys
+import threading
+import time
 from contextlib import suppress
 from types import FrameType
 
@@ -20,6 +24,7 @@ log = structlog.get_logger()
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 2
+_THREADS_SECONDS = 0.5
 # Longer than proxies and clients keep an idle connection, so that they, and not the server, close it.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -76,6 +81,18 @@ def serve(settings: Settings, host: str, port: int) -> None:
     with _listen(host, port) as listener:
         _Server(runtime, _local_url(listener)).run([listener])
     database.close()
+    _exit_past_hung_threads()
+
+
+def _exit_past_hung_threads() -> None:
+    """Python waits for its pools' threads at exit, and one may wait for a database that hangs."""
+    give_up = time.monotonic() + _THREADS_SECONDS
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread() and not thread.daemon:
+            thread.join(max(0, give_up - time.monotonic()))
+            if thread.is_alive():
+                sys.stderr.flush()
+                os._exit(0)
 
 
 def _listen(host: str, port: int) -> socket.socket:

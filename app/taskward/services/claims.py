@@ -8,7 +8,7 @@ from taskward.domain.refusals import Refusal
 from taskward.domain.task_requests import ClaimRequest, Heartbeat
 from taskward.domain.tasks import OPERATORS
 from taskward.domain.visibility import conflict, view
-from taskward.repository import offers, tasks
+from taskward.repository import events, offers, tasks
 from taskward.repository.transaction import Transaction
 from taskward.services import changes
 from taskward.services.service import reads, writes
@@ -50,6 +50,8 @@ def claim(tx: Transaction, caller: Caller, request: ClaimRequest) -> wire.Claims
         held = transitions.claim(caller, task, request, tx.now)
         changes.store(tx, task, held, caller.name)
         won.append(view(caller, held))
+    if won and request.wait and tx.reply_key is not None:
+        events.mark_last(tx, claim_key=tx.reply_key)
     return wire.Claims(won)
 
 

@@ -14,6 +14,7 @@ from taskward.services.batch import commit_together
 from taskward.wire import AUTHORITY, EventType, State
 
 _BATCH = 500
+_ROWS_IN_A_COMMIT = 10
 
 
 @dataclass
@@ -34,8 +35,9 @@ def repair(database: Database) -> Report:
             return report
         after = entries[-1][0]
         report.checked += len(entries)
-        if missing := [task_id for _, task_id, has_row in entries if not has_row]:
-            _replay_all(database, missing, report)
+        missing = [task_id for _, task_id, has_row in entries if not has_row]
+        for start in range(0, len(missing), _ROWS_IN_A_COMMIT):
+            _replay_all(database, missing[start : start + _ROWS_IN_A_COMMIT], report)
 
 
 def replay(tx: Transaction, task_id: str) -> Task | None:

@@ -96,6 +96,8 @@ class Call(Generic[R]):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     idempotency: Idempotency | None = None
+    # The bytes that its request took.
+    size: int = 0
     replayed: bool = False
 
     @property
@@ -107,7 +109,7 @@ class Call(Generic[R]):
         return self.service.reads_tasks(*self.args, **self.kwargs) if self.service.reads_tasks else ()
 
     def __call__(self, tx: Transaction) -> R:
-        key = self.reply_key
+        key = tx.reply_key = self.reply_key
         if key is None or self.idempotency is None:
             return self.service(tx, self.caller, *self.args, **self.kwargs)
         first = replies.get(tx, key)

@@ -9,7 +9,7 @@ import msgspec
 from taskward.domain import imports
 from taskward.domain.content import parse_json
 from taskward.domain.identity import Caller
-from taskward.domain.limits import MIB
+from taskward.domain.limits import BATCH_BYTES
 from taskward.domain.names import ADMIN, IMPORT
 from taskward.domain.queues import warning_time
 from taskward.domain.refusals import Refusal, quoted
@@ -20,7 +20,6 @@ from taskward.services import changes
 from taskward.wire import Kind, State
 
 _BATCH_LINES = 200
-_BATCH_BYTES = 8 * MIB
 _MAX_FAULTS = 20
 _READS_EVERYTHING = Caller(ADMIN, Kind.OPERATOR)
 
@@ -48,9 +47,12 @@ def export_lines(database: Database) -> Iterator[bytes]:
     with database.read() as tx:
         database.dialect.lift_time_limits(tx.connection)
         for task in tasks.walk(tx):
-            line = msgspec.json.encode(view(_READS_EVERYTHING, task))
+            fields = msgspec.to_builtins(view(_READS_EVERYTHING, task))
             if task.state is State.INPUT_REQUIRED and task.status.leased:
-                line = line[:-1] + b',"leased":true}'
+                fields["leased"] = True
+            if task.lease is not None:
+                fields["leaseSeconds"] = float(task.lease.seconds)
+            line = msgspec.json.encode(fields)
             # Python's `splitlines`, and some editors, would end a line at these.
             for character in "\x85\u2028\u2029":
                 line = line.replace(character.encode(), b"\\u%04x" % ord(character))
@@ -105,7 +107,7 @@ def _batches(lines: NumberedLines, max_nesting: int) -> Iterator[list[imports.Li
     for _, raw in lines:
         batch.append(imports.read_line(parse_json(raw, max_nesting)))
         size += len(raw)
-        if len(batch) == _BATCH_LINES or size > _BATCH_BYTES:
+        if len(batch) == _BATCH_LINES or size > BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

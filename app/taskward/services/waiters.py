@@ -25,8 +25,8 @@ def feed_topics(caller: Caller) -> list[Topic]:
     return [_EVERYTHING] if audiences is None else [("feed", audience) for audience in audiences]
 
 
-def claim_topics(caller: Caller) -> list[Topic]:
-    return [("claim", caller.name), ("claim", BROADCAST)]
+def claim_topics(caller: Caller, key: str | None) -> list[Topic]:
+    return [("claim", caller.name), ("claim", BROADCAST), *([("key", key)] if key else [])]
 
 
 class Waiter:
@@ -118,6 +118,8 @@ class Waiters:
             topics = [_EVERYTHING, *(("feed", audience) for audience in notice.audience)]
             if notice.event.task_id is not None:
                 topics.append(task_topic(notice.event.task_id))
+            if notice.claim_key is not None:
+                topics.append(("key", notice.claim_key))
             for waiter in {waiter for topic in topics for waiter in self._by_topic.get(topic, ())}:
                 waiter.give(notice)
             self._offer(notice)

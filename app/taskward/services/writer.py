@@ -6,8 +6,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from taskward.domain.limits import BATCH_BYTES, MIB
 from taskward.domain.refusals import Unavailable
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
@@ -19,6 +20,13 @@ R = TypeVar("R")
 # A batch holds the write lock against every other process, so it must stay short.
 _MAX_BATCH = 256
 _MAX_QUEUED = 10_000
+_MAX_QUEUED_BYTES = 128 * MIB
+
+
+class _Entry(NamedTuple):
+    job: Job
+    future: asyncio.Future[Any]
+    size: int
 
 
 class Writer:
@@ -26,18 +34,21 @@ class Writer:
         self._database = database
         self._metrics = metrics
         self._loop = asyncio.get_running_loop()
-        self._queue: deque[tuple[Job, asyncio.Future[Any]]] = deque()
+        self._queue: deque[_Entry] = deque()
+        # Only the loop's thread counts these.
+        self._queued_bytes = 0
         self._has_work = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Callable[[Transaction], R]) -> asyncio.Future[R]:
+    def submit(self, job: Callable[[Transaction], R], size: int) -> asyncio.Future[R]:
         """Settles after the commit. A job whose future is cancelled before its turn does not run."""
-        if self._stopping or len(self._queue) >= _MAX_QUEUED:
+        if self._stopping or len(self._queue) >= _MAX_QUEUED or self._queued_bytes > _MAX_QUEUED_BYTES:
             raise Unavailable("too many writes are waiting")
         future: asyncio.Future[R] = self._loop.create_future()
-        self._queue.append((job, future))
+        self._queue.append(_Entry(job, future, size))
+        self._queued_bytes += size
         if not self._has_work.is_set():
             self._has_work.set()
         return future
@@ -52,24 +63,32 @@ class Writer:
             self._has_work.wait()
             self._has_work.clear()
             while self._queue:
-                self._commit([self._queue.popleft() for _ in range(min(len(self._queue), _MAX_BATCH))])
+                self._commit(self._take_batch())
 
-    def _commit(self, batch: list[tuple[Job, asyncio.Future[Any]]]) -> None:
-        futures = {id(job): future for job, future in batch}
+    def _take_batch(self) -> list[_Entry]:
+        batch: list[_Entry] = []
+        size = 0
+        while self._queue and len(batch) < _MAX_BATCH and size < BATCH_BYTES:
+            batch.append(self._queue.popleft())
+            size += batch[-1].size
+        return batch
+
+    def _commit(self, batch: list[_Entry]) -> None:
+        futures = {id(entry.job): entry.future for entry in batch}
         started = time.perf_counter()
         outcomes = commit_together(
-            self._database, [job for job, _ in batch], wanted=lambda job: not futures[id(job)].done()
+            self._database, [entry.job for entry in batch], wanted=lambda job: not futures[id(job)].done()
         )
         self._metrics.observe_batch(len(batch), time.perf_counter() - started)
         with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
-            self._loop.call_soon_threadsafe(_settle, [future for _, future in batch], outcomes)
+            self._loop.call_soon_threadsafe(self._settle, batch, outcomes)
 
-
-def _settle(futures: list[asyncio.Future[Any]], outcomes: list[Outcome]) -> None:
-    for future, outcome in zip(futures, outcomes, strict=True):
-        if future.done():
-            continue
-        if outcome.error is None:
-            future.set_result(outcome.value)
-        else:
-            future.set_exception(outcome.error)
+    def _settle(self, batch: list[_Entry], outcomes: list[Outcome]) -> None:
+        for (_, future, size), outcome in zip(batch, outcomes, strict=True):
+            self._queued_bytes -= size
+            if future.done():
+                continue
+            if outcome.error is None:
+                future.set_result(outcome.value)
+            else:
+                future.set_exception(outcome.error)
