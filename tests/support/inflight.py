@@ -88,6 +88,8 @@ class Stream(Pending):
                 event = json.loads(fields["data"])
                 assert (fields["id"], fields["event"]) == (str(event["id"]), event["type"])
                 return event
+            elif not line.strip():
+                fields.clear()
         raise StopIteration
 
     def take(self, count):

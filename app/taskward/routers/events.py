@@ -50,7 +50,7 @@ async def stream_events(http: Authenticated) -> Response:
 
     async def frames() -> AsyncIterator[bytes]:
         # With no event yet, the id alone tells a client where to go on from if the stream breaks.
-        yield _frames(first.items) if first.items else f": open\nid: {first.next_cursor}\n\n".encode()
+        yield b": open\n" + (_frames(first.items) if first.items else f"id: {first.next_cursor}\n\n".encode())
         batches = polls.stream(http.runtime, http.caller, first.next_cursor, _PING_SECONDS)
         # The stream just ends. The reader's next request is told why.
         with suppress(Refusal, Unavailable):
