@@ -155,14 +155,15 @@ def test_a_subscriber_that_stops_reading_is_not_buffered_for_and_can_resume(serv
         Stream(worker, cursor=start) as live,
     ):
         events = []
-        for _ in range(4):
+        for _ in range(8):
             submit_many(server.agent(), worker, 400, queue=queue)
             events += live.take(400)
         # Once its token is gone the server sends it nothing new, so what arrives is what had been buffered.
         ok(server.admin.delete(f"/v1/agents/{sleeper.name}"), 204)
         until(lambda: sleeper.get("/v1/me").status_code == 401)
         buffered = list(stalled)
-    assert 0 < len(buffered) < 1200
+    # The sockets hold some hundreds, and the server one inbox of 1,000 at most.
+    assert 0 < len(buffered) < 2800
     with Stream(worker, last_event_id=buffered[-1]["id"]) as resumed:
         assert buffered + resumed.take(len(events) - len(buffered)) == events
 
