@@ -37,8 +37,12 @@ def upgrade() -> None:
         sa.Column("hash", KEY, nullable=False),
         sa.Column("agent", KEY, nullable=False),
         sa.Column("created_at", sa.BigInteger, nullable=False),
+        sa.Column("parent_id", KEY),
+        sa.Column("narrowed_to", sa.Text),
+        sa.Column("checked_at", sa.BigInteger),
     )
     op.create_index("tokens_by_hash", "tokens", ["hash"], unique=True)
+    op.create_index("tokens_by_check", "tokens", ["checked_at"])
     op.create_index("tokens_by_agent", "tokens", ["agent", "id"])
     op.create_table(
         "queues",
@@ -76,6 +80,9 @@ def upgrade() -> None:
         sa.Column("deadline", sa.BigInteger),
         sa.Column("warn_at", sa.BigInteger),
         sa.Column("lease_expires_at", sa.BigInteger),
+        sa.Column("not_before", sa.BigInteger),
+        sa.Column("attention", KEY),
+        sa.Column("attention_at", sa.BigInteger),
         sa.Column("ended_at", sa.BigInteger),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("status", JSON, nullable=False),
@@ -104,6 +111,8 @@ def upgrade() -> None:
         "tasks_by_deadline": ["deadline"],
         "tasks_by_warning": ["warn_at"],
         "tasks_by_lease": ["lease_expires_at"],
+        "tasks_by_delay": ["not_before"],
+        "tasks_in_need": ["attention_at"],
         "tasks_by_ending": ["ended_at"],
     }
     for name, columns in partial.items():

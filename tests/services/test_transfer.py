@@ -14,7 +14,7 @@ def load(world, *lines):
     numbered = [
         (n, line if isinstance(line, bytes) else json.dumps(line).encode()) for n, line in enumerate(lines, 1)
     ]
-    transfer.check_lines(numbered, 64)
+    transfer.check_lines(world.database, numbered)
     return transfer.import_lines(world.database, numbered, lambda done: None)
 
 

@@ -187,7 +187,11 @@ def test_the_services_follow_the_transition_table(world):
             if not hasattr(self, "task"):
                 return
             real = world.get(self.task)
-            events = [event for event in world.events(cursor=self.cursor) if event.task_id == real.id]
+            events = [
+                event
+                for event in world.events(cursor=self.cursor)
+                if event.task_id == real.id and event.version
+            ]
             moves = [event for event in events if event.type == "TASK_STATE_CHANGED"]
             assert [event.version for event in events] == list(range(1, real.version + 1))
             assert [entry.state for entry in world.history(real)] == [event.state for event in events]

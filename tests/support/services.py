@@ -94,9 +94,15 @@ class World:
     def do_chores(self, *chores, age=timedelta()):
         """Does those chores, or else all that need no setting, until none is due."""
         sweeper = Sweeper(self.database)
-        settled = {Chore.DELETE_TASK, Chore.PRUNE_EVENTS, Chore.FORGET_REPLIES}
+        settled = {
+            Chore.DELETE_TASK,
+            Chore.DELETE_RUN,
+            Chore.CHECK_TOKEN,
+            Chore.PRUNE_EVENTS,
+            Chore.FORGET_REPLIES,
+        }
         ages = dict.fromkeys(chores or [chore for chore in Chore if chore not in settled], age)
-        while sweeper.batch(lambda now: ages) is not None:
+        while sweeper.batch(lambda tx: ages) is not None:
             pass
         assert not sweeper.passed_over
 

@@ -78,8 +78,9 @@ def import_tasks(
         copy.writelines(
             b"%d %s\n" % (number, line.encode()) for number, line in text_files.numbered_lines(file)
         )
+        migrate(database)
         try:
-            total = transfer.check_lines(_reread(copy), database.limits.nesting)
+            total = transfer.check_lines(database, _reread(copy))
         except transfer.BadLines as bad:
             for fault in bad.faults:
                 terminal.tell(f"{file}, {fault}")
@@ -90,7 +91,6 @@ def import_tasks(
             ) from None
         if not total:
             terminal.tell(f"{file} holds no tasks.")
-        migrate(database)
         with typer.progressbar(
             length=total, label="Importing", file=sys.stderr, hidden=_no_bar(total)
         ) as bar:

@@ -1,7 +1,8 @@
 """What an event says, and whom it reaches."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -43,27 +44,40 @@ def audiences_of(caller: Caller) -> tuple[str, ...] | None:
     return None if caller.reads_everything else (caller.name, BROADCAST)
 
 
+_NO_SUBJECT: dict[str, Any] = dict.fromkeys(wire.Event.__struct_fields__[4:])
+
+
+def notice(
+    event_id: int,
+    kind: EventType,
+    actor: AgentName,
+    now: datetime,
+    audience: Iterable[str | None],
+    offer: Offer | None = None,
+    **subject: Any,
+) -> Notice:
+    event = wire.Event(event_id, kind, now, actor, **(_NO_SUBJECT | subject))
+    return Notice(event, tuple(dict.fromkeys(filter(None, audience))), offer)
+
+
 def about_task(
     event_id: int, kind: EventType, task: Task, previous: State | None, actor: AgentName, now: datetime
 ) -> Notice:
     envelope, status = task.envelope, task.status
-    other = envelope.recipient if kind is EventType.TASK_CREATED else status.assignee
-    event = wire.Event(
-        id=event_id,
-        type=kind,
-        at=now,
-        actor=actor,
+    opens = kind in (EventType.TASK_CREATED, EventType.TASK_UNBLOCKED) and not status.awaiting_pickup
+    return notice(
+        event_id,
+        kind,
+        actor,
+        now,
+        audience=(*envelope.originators, *(envelope.audience if opens else [status.assignee])),
+        offer=task.offer,
         task_id=task.id,
-        run_id=None,
-        handoff_id=None,
-        message_id=None,
+        run_id=envelope.run_id,
+        handoff_id=status.handoff_id,
         previous_state=previous,
         state=status.state,
         assignee=status.assignee,
         version=task.version,
         last_modified_at=status.last_modified_at,
     )
-    audience = (
-        (envelope.originator,) if other in (None, envelope.originator) else (envelope.originator, other)
-    )
-    return Notice(event, audience, task.offer)

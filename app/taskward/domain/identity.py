@@ -10,8 +10,23 @@ from pydantic import Field, field_validator
 from taskward.domain.fields import Label, Name, Request, both_spellings
 from taskward.domain.names import SERVER_PREFIX, AgentName
 from taskward.wire import Kind
+from taskward.wire.shapes import Shape
 
 TOKEN_PREFIX: Final = "tw_"
+
+
+class TaskGrant(Shape, frozen=True, tag="task"):
+    """A token for the process that does one task, under one fence."""
+
+    task_id: str
+    fence: int
+
+
+class TurnGrant(Shape, frozen=True, tag="turn"):
+    """A token for a coordinator's model, during one turn."""
+
+    run_id: str
+    turn_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +37,12 @@ class Caller:
     token_id: str | None = None
     # The directory's version when the token was last seen in force.
     checked_at_version: int = -1
+    # What narrows the token. It is stored with the token, and the task or the turn says if it still holds.
+    grant: TaskGrant | TurnGrant | None = None
+
+    @property
+    def turn(self) -> TurnGrant | None:
+        return self.grant if isinstance(self.grant, TurnGrant) else None
 
     @property
     def reads_everything(self) -> bool:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -12,7 +12,6 @@ from taskward.domain.fields import (
     Flag,
     Label,
     Name,
-    NotYet,
     Request,
     Time,
     both_spellings,
@@ -26,8 +25,8 @@ from taskward.domain.task_requests import (
     NewCheck,
     TaskContent,
 )
-from taskward.domain.tasks import Lease, Status, Task, Work
-from taskward.wire import AUTHORITY, BROADCAST, State
+from taskward.domain.tasks import Lease, Link, Status, Task, Work
+from taskward.wire import AUTHORITY, BROADCAST, Block, State
 
 # No URL could name a task with one of these ids.
 _UNREACHABLE_IDS = frozenset({".", "..", "counts", "batch"})
@@ -51,13 +50,15 @@ class LeaseLine(Request):
     note: str | None = None
 
 
+class BlockLine(Request):
+    kind: Literal["handoff", "task"]
+    id: Label
+
+
 class Line(TaskContent):
     """A task as `export` writes it, or as a mailbox does."""
 
-    server_owned = both_spellings(
-        *("run_id", "depends_on", "requires_plan", "max_attempts", "accept_late_release", "attempt"),
-        *("not_before", "replaces_task_id", "replaced_by", "blocked_by", "handoff_id"),
-    )
+    server_owned = both_spellings("removed_from_scope")
 
     id: Label
     originator: Annotated[Name, Field(alias="from")]
@@ -81,8 +82,27 @@ class Line(TaskContent):
     output: Any = None
     artifacts: Annotated[list[NewArtifact], Field(fail_fast=True)] = []
     check: NewCheck | None = None
-    plan: NotYet = None
-    approved: NotYet = None
+    plan: Any = None
+    approved: Flag | None = None
+    run_id: Label | None = None
+    chain_id: Label | None = None
+    attempt: Counter = 1
+    not_before: Time | None = None
+    replaces_task_id: Label | None = None
+    replaced_by: Label | None = None
+    blocked_by: Annotated[list[BlockLine], Field(max_length=1000)] = []
+    handoff_id: Label | None = None
+    # More that an export adds: its receipt is open, its question is a plan, and its chain's last fence.
+    handoff_open: Flag = False
+    plan_pending: Flag = False
+    fence_floor: Counter = 0
+
+    @property
+    def link(self) -> Link | None:
+        if self.replaces_task_id is None:
+            return None
+        chain_id = self.chain_id or self.replaces_task_id
+        return Link(chain_id, max(self.attempt, 2), self.replaces_task_id, self.fence_floor, self.not_before)
 
     @field_validator("id")
     @classmethod
@@ -91,7 +111,7 @@ class Line(TaskContent):
             raise ValueError("would be read as part of a route; give the task another id")
         return task_id
 
-    @field_validator("last_modified_at")
+    @field_validator("last_modified_at", "sent_at", "not_before")
     @classmethod
     def _can_advance(cls, moment: datetime) -> datetime:
         if moment.year > _LAST_YEAR:
@@ -110,8 +130,18 @@ def read_line(fields: Any) -> Line:
     return line.model_copy(update=nested)
 
 
-def imported(line: Line, seq: int, now: datetime, warn_at: datetime | None) -> Task:
-    envelope = line.envelope(line.id, line.originator, line.sent_at or now, line.expires_at, warn_at)
+def imported(line: Line, seq: int, now: datetime, **decided: Any) -> Task:
+    envelope = line.envelope(
+        line.id,
+        line.originator,
+        line.sent_at or now,
+        expires_at=line.expires_at,
+        # Outside its run, retries would mean that attempts may overlap, which nobody allowed.
+        max_attempts=1 if line.run_id else line.max_attempts or 1,
+        accept_late_release=bool(line.accept_late_release),
+        link=line.link,
+        **decided,
+    )
     state = line.state or State.SUBMITTED
     assignee, marker = _ownership(line, state)
     claimed = state in _ONLY_AFTER_A_CLAIM or (envelope.broadcast and assignee is not None)
@@ -129,9 +159,21 @@ def imported(line: Line, seq: int, now: datetime, warn_at: datetime | None) -> T
         awaiting_pickup=held and line.awaiting_pickup,
         needs_human=state is State.INPUT_REQUIRED and line.needs_human,
         reason=line.reason,
+        plan_pending=state is State.INPUT_REQUIRED and line.plan_pending,
+        approved=line.approved,
+        blocked_by=tuple(Block(block.kind, block.id) for block in line.blocked_by),
+        delayed=state is State.SUBMITTED and line.not_before is not None and line.not_before > now,
+        replaced_by=line.replaced_by,
     )
     artifacts = tuple(artifact.stored() for artifact in line.artifacts)
-    work = Work(line.message, line.data, line.output, artifacts, line.check.stored() if line.check else None)
+    work = Work(
+        line.message,
+        line.data,
+        line.output,
+        artifacts,
+        line.check.stored() if line.check else None,
+        line.plan,
+    )
     return Task(seq, line.version, envelope, status, lease, work)
 
 

@@ -16,6 +16,8 @@ SERVER_PREFIX: Final = "system:"
 ADMIN: Final = AgentName("admin")
 SWEEPER: Final = AgentName("system:sweeper")
 REPAIR: Final = AgentName("system:repair")
+RETRY: Final = AgentName("system:retry")
+LATE_RELEASE: Final = AgentName("system:late-release")
 IMPORT: Final = AgentName("system:import")
 
 _PREFIXES = re.compile(r"(?:agent:|@)*")

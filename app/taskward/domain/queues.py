@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from taskward import wire
-from taskward.domain.fields import Label, NotYet, Request, Seconds
+from taskward.domain.fields import Label, Request, Seconds
+from taskward.domain.task_requests import Attempts
 
 Span = Annotated[Seconds, Field(gt=0)]
 
@@ -21,7 +22,7 @@ class QueueDefaults(Request):
     server_owned = frozenset({"name"})
 
     default_ttl_seconds: Span | None = None
-    default_max_attempts: NotYet = None
+    default_max_attempts: Attempts | None = None
     warn_before_seconds: Span | None = None
 
 

@@ -16,12 +16,14 @@ class Refusal(Exception):
         *,
         task: wire.Task | None = None,
         errors: list[FieldError] | None = None,
+        blockers: list[wire.Blocker] | None = None,
     ) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
         self.task = task
         self.errors = errors
+        self.blockers = blockers
 
 
 class Unavailable(Exception):

@@ -35,6 +35,7 @@ _SERVER_OWNED = both_spellings("id", "from", *_TASK_FIELDS[_TASK_FIELDS.index("s
 
 Fence = Annotated[Counter, Field(description="The fence that your claim returned.")]
 LeaseSeconds = Annotated[float, Field(strict=True, ge=1, le=3600)]
+Attempts = Annotated[int, *whole_number(1, 100)]
 Note = Annotated[str, Field(max_length=10_000)]
 
 
@@ -50,15 +51,20 @@ class TaskContent(Request):
     priority: Priority = Priority.NORMAL
     context_id: Annotated[Label | None, Field(description="Groups related tasks.")] = None
     expires_at: Time | None = None
+    depends_on: Annotated[
+        list[Label], Field(max_length=500, description="Tasks that must complete before it can be claimed.")
+    ] = []
+    requires_plan: Annotated[Flag, Field(description="It can complete only with an approved plan.")] = False
+    max_attempts: Annotated[
+        Attempts | None,
+        Field(description="Above 1, it is replaced when it fails or lapses; attempts may then overlap."),
+    ] = None
+    accept_late_release: Annotated[
+        Flag | None, Field(description="A release that comes late frees the replacement without a decision.")
+    ] = None
 
-    def envelope(
-        self,
-        task_id: str,
-        originator: AgentName,
-        sent_at: datetime,
-        expires_at: datetime | None,
-        warn_at: datetime | None,
-    ) -> Envelope:
+    def envelope(self, task_id: str, originator: AgentName, sent_at: datetime, **decided: Any) -> Envelope:
+        """`decided` holds the fields that the request alone does not settle."""
         return Envelope(
             id=task_id,
             originator=originator,
@@ -71,8 +77,8 @@ class TaskContent(Request):
             input=self.input,
             metadata=self.metadata,
             context_id=self.context_id,
-            expires_at=expires_at,
-            warn_at=warn_at,
+            requires_plan=self.requires_plan,
+            **decided,
         )
 
 
@@ -82,11 +88,7 @@ class NewTask(TaskContent):
     server_owned = _SERVER_OWNED
 
     ttl_seconds: Annotated[Seconds | None, Field(description="The deadline, counted from now.")] = None
-    run_id: NotYet = None
-    depends_on: NotYet = None
-    requires_plan: NotYet = None
-    max_attempts: NotYet = None
-    accept_late_release: NotYet = None
+    run_id: Annotated[Label | None, Field(description="For its coordinator and operators.")] = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -147,8 +149,8 @@ class TaskChange(Request):
         list[NewArtifact], Field(max_length=1000, fail_fast=True, description="Added to those the task has.")
     ] = []
     check: NewCheck | None = None
-    plan: NotYet = None
-    approved: NotYet = None
+    plan: Annotated[Any, Field(description="With the state InputRequired: asks for approval.")] = None
+    approved: Annotated[Flag | None, Field(description="With the state Working: answers a plan.")] = None
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -156,6 +158,10 @@ class TaskChange(Request):
             raise ValueError("changes nothing; give a `state`, or progress in `message` or `artifacts`")
         if self.needs_human and self.state is not State.INPUT_REQUIRED:
             raise ValueError("has `needsHuman` but asks nothing; send it with the state InputRequired")
+        if self.plan is not None and self.state is not State.INPUT_REQUIRED:
+            raise ValueError("has a `plan` but asks nothing; send it with the state InputRequired")
+        if self.approved is not None and self.state is not State.WORKING:
+            raise ValueError("has `approved` but answers nothing; send it with the state Working")
         return self
 
     @property
@@ -174,15 +180,19 @@ class ClaimRequest(Request):
 
     queues: Annotated[list[Label], Field(max_length=32, description="Empty means every queue.")] = []
     task_id: Annotated[Label | None, Field(description="Claim this task, or be told why not.")] = None
-    run_id: NotYet = None
+    run_id: Annotated[Label | None, Field(description="Only tasks of this run.")] = None
     worker_id: Annotated[Label | None, Field(description="Tells one agent's processes apart.")] = None
     limit: Annotated[int, *whole_number(1, 1000)] = 1
     lease_seconds: LeaseSeconds = DEFAULT_LEASE_SECONDS
     wait: Annotated[Wait, Field(strict=True)] = 0
 
     def accepts(self, agent: AgentName, offer: Offer) -> bool:
-        addressed = offer.to == agent or (offer.to == BROADCAST and offer.originator != agent)
-        return addressed and (not self.queues or offer.queue in self.queues)
+        addressed = agent in offer.to or (BROADCAST in offer.to and offer.originator != agent)
+        return (
+            addressed
+            and (not self.queues or offer.queue in self.queues)
+            and self.run_id in (None, offer.run_id)
+        )
 
 
 class Heartbeat(Request):
@@ -192,6 +202,12 @@ class Heartbeat(Request):
 
     fence: Fence | None = None
     note: Annotated[Note | None, Field(description="What the worker is doing, shown in `lease`.")] = None
+
+
+class TokenRequest(Request):
+    """Asks for a token that lasts as long as this claim."""
+
+    fence: Fence | None = None
 
 
 class TaskFilter(Request):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taskward.domain.names import AgentName
-from taskward.wire import AUTHORITY, BROADCAST, Artifact, Check, Priority, State
+from taskward.wire import AUTHORITY, BROADCAST, Artifact, Block, Check, Priority, State
 from taskward.wire.shapes import Shape
 
 TICK: Final = timedelta(microseconds=1)
@@ -15,6 +15,37 @@ TICK: Final = timedelta(microseconds=1)
 OPERATORS: Final = "OPERATOR:*"
 
 _RANKS = {Priority.HIGH: 0, Priority.NORMAL: 1, Priority.LOW: 2}
+
+
+class Team(Shape, frozen=True):
+    """What a run's tasks need to know of it. It never changes, so each carries a copy."""
+
+    run_id: str
+    coordinator: AgentName
+    members: tuple[AgentName, ...]
+    require_check: bool
+
+    @property
+    def names(self) -> tuple[AgentName, ...]:
+        return (self.coordinator, *self.members)
+
+
+class Dependency(Shape, frozen=True):
+    task_id: str
+    chain_id: str
+    # Whether the originator could read its result, and so can pass that right on to the assignee.
+    readable: bool
+
+
+class Link(Shape, frozen=True):
+    """A replacement's place in its chain."""
+
+    chain_id: str
+    attempt: int
+    replaces: str
+    # The highest fence of the attempts before it.
+    fence_floor: int
+    not_before: datetime | None = None
 
 
 class Envelope(Shape, frozen=True, omit_defaults=True):
@@ -33,6 +64,35 @@ class Envelope(Shape, frozen=True, omit_defaults=True):
     context_id: str | None = None
     expires_at: datetime | None = None
     warn_at: datetime | None = None
+    from_operator: bool = False
+    team: Team | None = None
+    depends_on: tuple[Dependency, ...] = ()
+    requires_plan: bool = False
+    max_attempts: int = 1
+    accept_late_release: bool = False
+    link: Link | None = None
+
+    @property
+    def run_id(self) -> str | None:
+        return self.team.run_id if self.team else None
+
+    @property
+    def chain_id(self) -> str:
+        return self.link.chain_id if self.link else self.id
+
+    @property
+    def attempt(self) -> int:
+        return self.link.attempt if self.link else 1
+
+    @property
+    def originators(self) -> tuple[AgentName, ...]:
+        """The sender, and the coordinator, who acts as the originator of every task of its run."""
+        return (self.originator, self.team.coordinator) if self.team else (self.originator,)
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """Who may claim it: names, or `AGENT:*`."""
+        return self.team.members if self.team and self.broadcast else (self.recipient,)
 
     @property
     def broadcast(self) -> bool:
@@ -43,13 +103,21 @@ class Envelope(Shape, frozen=True, omit_defaults=True):
         return _RANKS[self.priority]
 
 
-class Status(Shape, frozen=True):
+class Removal(Shape, frozen=True):
+    """An operator's word that a run can be delivered without a task."""
+
+    by: AgentName
+    at: datetime
+    event_id: int
+
+
+class Status(Shape, frozen=True, omit_defaults=True):
     """What the server owns. It holds no caller's text, so the database may parse it."""
 
     state: State
     assignee: AgentName | None
     task_assignment_authority: str | None
-    last_modified_at: datetime | None = None
+    last_modified_at: datetime | None
     fence: int = 0
     # The fence was given with a lease, so after a question the assignee must claim again.
     leased: bool = False
@@ -57,6 +125,22 @@ class Status(Shape, frozen=True):
     needs_human: bool = False
     reason: str | None = None
     warned: bool = False
+    # The last progress since `last_modified_at`.
+    progressed_at: datetime | None = None
+    # The open question is a plan.
+    plan_pending: bool = False
+    approved: bool | None = None
+    # What holds a claim back: other tasks and receipts, a retry's delay, and a paused run.
+    blocked_by: tuple[Block, ...] = ()
+    delayed: bool = False
+    paused: bool = False
+    # Since when one of the tasks that it waits for can't complete.
+    stuck_since: datetime | None = None
+    # Others wait for this chain. Without the mark, every ending would have to look for them.
+    has_dependents: bool = False
+    handoff_id: str | None = None
+    replaced_by: str | None = None
+    removal: Removal | None = None
 
 
 class Lease(Shape, frozen=True):
@@ -74,14 +158,20 @@ class Work(Shape, frozen=True, omit_defaults=True):
     output: Any = None
     artifacts: tuple[Artifact, ...] = ()
     check: Check | None = None
+    plan: Any = None
+
+    @property
+    def check_passed(self) -> bool:
+        return self.check is not None and self.check.exit_code == 0
 
 
 class Offer(Shape, frozen=True):
     """What decides whose claim may take a task."""
 
-    to: str
+    to: tuple[str, ...]
     originator: AgentName
     queue: str
+    run_id: str | None = None
 
 
 class Task(Struct, frozen=True):
@@ -129,10 +219,33 @@ class Task(Struct, frozen=True):
     @property
     def offer(self) -> Offer | None:
         """Set while a claim could take the task."""
-        to = self.envelope.recipient if self.state is State.SUBMITTED else None
-        if self.status.awaiting_pickup:
-            to = self.status.assignee
-        return None if to is None else Offer(to, self.envelope.originator, self.envelope.queue)
+        envelope, status = self.envelope, self.status
+        if status.blocked_by or status.delayed or status.paused:
+            return None
+        if status.awaiting_pickup and status.assignee is not None:
+            to: tuple[str, ...] = (status.assignee,)
+        elif status.state is State.SUBMITTED:
+            to = envelope.audience
+        else:
+            return None
+        return Offer(to, envelope.originator, envelope.queue, envelope.run_id)
+
+    @property
+    def delay_ends(self) -> datetime | None:
+        link = self.envelope.link
+        return link.not_before if link and self.status.delayed and self.state.live else None
+
+    @property
+    def may_be_executing(self) -> bool:
+        """False for a task that was never claimed, has ended, or gave up its lease by asking."""
+        if self.state is State.INPUT_REQUIRED:
+            return not self.status.leased
+        return self.state is State.WORKING and not self.status.awaiting_pickup
+
+    @property
+    def highest_fence(self) -> int:
+        link = self.envelope.link
+        return max(self.status.fence, link.fence_floor) if link else self.status.fence
 
     @property
     def waits_on(self) -> str | None:
@@ -140,8 +253,16 @@ class Task(Struct, frozen=True):
         if self.owner_unknown:
             return None
         if self.state is State.INPUT_REQUIRED:
-            return OPERATORS if self.status.needs_human else self.envelope.originator
+            return OPERATORS if self.status.needs_human else self.envelope.originators[-1]
         return self.status.assignee if self.state is State.WORKING else None
+
+    def marked(self, **status: Any) -> "Task":
+        """The same version, with marks that no reply shows."""
+        return replace(self, status=replace(self.status, **status))
+
+    def updated(self, **status: Any) -> "Task":
+        """The next version, in the same state."""
+        return replace(self, version=self.version + 1, status=replace(self.status, **status))
 
     def moved(self, state: State, now: datetime, **status: Any) -> "Task":
         """The next version, in another state. Whatever belonged to the old state goes, the lease too."""
@@ -150,6 +271,8 @@ class Task(Struct, frozen=True):
             "last_modified_at": max(now, (self.status.last_modified_at or now - TICK) + TICK),
             "awaiting_pickup": False,
             "needs_human": False,
+            "plan_pending": False,
+            "progressed_at": None,
         }
         if self.state is State.SUBMITTED:
             # Nobody has owned it yet, so from here on the server can vouch even for a legacy task.
@@ -161,4 +284,4 @@ class Task(Struct, frozen=True):
 
 def submitted(seq: int, envelope: Envelope) -> Task:
     assignee = None if envelope.broadcast else AgentName(envelope.recipient)
-    return Task(seq, 1, envelope, Status(State.SUBMITTED, assignee, AUTHORITY))
+    return Task(seq, 1, envelope, Status(State.SUBMITTED, assignee, AUTHORITY, None))

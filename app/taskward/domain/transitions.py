@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from taskward.domain.identity import Caller
+from taskward.domain.authority import coordinator_forbidden
+from taskward.domain.identity import Caller, TaskGrant
+from taskward.domain.refusals import Refusal, invalid
 from taskward.domain.task_requests import ClaimRequest, Heartbeat, TaskChange
 from taskward.domain.tasks import Lease, Task, Work
 from taskward.domain.visibility import conflict
-from taskward.wire import Code, Kind, State
+from taskward.wire import Code, Kind, State, is_evidence
 
 
 class Role(Enum):
@@ -53,34 +55,50 @@ def change(
     caller: Caller, task: Task, request: TaskChange, versions: Collection[int] | None, now: datetime
 ) -> Task:
     """The task after a PATCH. The refusals come in the order that the API promises."""
-    _check_expectations(caller, task, request.expected_state, versions)
     role = _role_needed(caller, task, request.state)
+    _check_confinement(caller, task, request, role)
+    check_expectations(caller, task, request.expected_state, versions)
     _check_move(caller, task, request.state, role)
     if role is Role.ASSIGNEE:
         _check_fence(caller, task, request.fence)
-    elif role is Role.ORIGINATOR and request.has_result:
+    elif role is Role.AUDIENCE:
+        _check_unblocked(caller, task, now)
+    elif request.has_result:
         detail = "Only the assignee writes a result. Leave out `output`, `artifacts` and `check`."
         raise conflict(Code.NOT_ASSIGNEE, detail, caller, task)
+    if (request.approved is not None) != (task.status.plan_pending and request.state is State.WORKING):
+        why = "is required, to answer a plan" if task.status.plan_pending else "answers no plan; leave it out"
+        raise invalid("approved", why)
 
     if request.state is None:
-        changed = replace(task, version=task.version + 1)
+        changed = task.updated(progressed_at=now)
     elif role is Role.AUDIENCE:
         changed = _won(caller, task, now, leased=False)
     elif request.state is State.WORKING:
-        changed = task.moved(State.WORKING, now, awaiting_pickup=task.status.leased)
+        approved = task.status.approved if request.approved is None else request.approved
+        changed = task.moved(State.WORKING, now, awaiting_pickup=task.status.leased, approved=approved)
+    elif request.plan is not None:
+        changed = task.moved(
+            request.state, now, needs_human=request.needs_human, plan_pending=True, approved=None
+        )
     else:
         changed = task.moved(request.state, now, needs_human=request.needs_human)
-    return replace(changed, work=_work_after(task, request))
+    changed = replace(changed, work=_work_after(task, request))
+    if changed.state is State.COMPLETED and (lack := _lack_to_complete(changed)):
+        raise conflict(*lack, caller, task)
+    return changed
 
 
 def claim(caller: Caller, task: Task, request: ClaimRequest, now: datetime) -> Task:
     """The task under a new lease and fence: won, or picked up again after an answer."""
+    if coordinates(caller, task):
+        raise coordinator_forbidden("claim a task of its run")
     if task.status.awaiting_pickup and _is_assignee(caller, task):
-        status = replace(task.status, fence=task.status.fence + 1, awaiting_pickup=False)
-        held = replace(task, version=task.version + 1, status=status)
+        held = task.updated(fence=task.status.fence + 1, awaiting_pickup=False)
     else:
         _check_move(caller, task, State.WORKING, Role.AUDIENCE)
         held = _won(caller, task, now, leased=True)
+    _check_unblocked(caller, task, now)
     seconds = request.lease_seconds
     return replace(held, lease=Lease(now + timedelta(seconds=seconds), seconds, request.worker_id))
 
@@ -97,6 +115,8 @@ def renew(caller: Caller, task: Task, request: Heartbeat, now: datetime) -> Task
 
 def check_holds(caller: Caller, task: Task, fence: int | None) -> None:
     """Refuses unless the caller is executing the task right now, under this fence."""
+    if coordinates(caller, task):
+        raise coordinator_forbidden("hold a task of its run")
     if task.state is not State.WORKING or not _is_assignee(caller, task):
         detail = f"You do not hold this task, which is {task.state}. Stop working on it."
         raise conflict(Code.FENCED, detail, caller, task)
@@ -114,7 +134,12 @@ def lapse(task: Task, now: datetime) -> Task | None:
 
 
 def acts_as_originator(caller: Caller, task: Task) -> bool:
-    return caller.kind is Kind.OPERATOR or caller.name == task.envelope.originator
+    return caller.kind is Kind.OPERATOR or caller.name in task.envelope.originators
+
+
+def coordinates(caller: Caller, task: Task) -> bool:
+    team = task.envelope.team
+    return team is not None and caller.name == team.coordinator
 
 
 def _is_assignee(caller: Caller, task: Task) -> bool:
@@ -122,7 +147,9 @@ def _is_assignee(caller: Caller, task: Task) -> bool:
 
 
 def _won(caller: Caller, task: Task, now: datetime, *, leased: bool) -> Task:
-    return task.moved(State.WORKING, now, assignee=caller.name, fence=task.status.fence + 1, leased=leased)
+    return task.moved(
+        State.WORKING, now, assignee=caller.name, fence=task.highest_fence + 1, leased=leased, delayed=False
+    )
 
 
 def _role_needed(caller: Caller, task: Task, target: State | None) -> Role:
@@ -137,7 +164,43 @@ def _role_needed(caller: Caller, task: Task, target: State | None) -> Role:
     return Role.ORIGINATOR if resumes else Role.AUDIENCE
 
 
-def _check_expectations(
+def _check_confinement(caller: Caller, task: Task, request: TaskChange, role: Role) -> None:
+    if coordinates(caller, task) and (role in (Role.AUDIENCE, Role.ASSIGNEE) or request.has_result):
+        raise coordinator_forbidden("claim a task of its run, work on it or write its result")
+    if isinstance(caller.grant, TaskGrant):
+        own = caller.grant.task_id == task.id
+        if role is Role.AUDIENCE or (own and (request.state is not None or request.check is not None)):
+            detail = (
+                "A task's token reports progress. Claims, its task's state and its check are the worker's."
+            )
+            raise Refusal(Code.FORBIDDEN, f"{detail} To end the task, exit.")
+
+
+def _check_unblocked(caller: Caller, task: Task, now: datetime) -> None:
+    status = task.status
+    if status.blocked_by:
+        raise conflict(Code.BLOCKED, "The task waits for what `blockedBy` lists. Take another.", caller, task)
+    if task.delay_ends is not None and task.delay_ends > now:
+        raise conflict(Code.BLOCKED, "This retry waits until `notBefore`. Take another task.", caller, task)
+    if status.paused:
+        raise conflict(Code.RUN_PAUSED, "The task's run is paused. Wait until it is resumed.", caller, task)
+
+
+def _lack_to_complete(task: Task) -> tuple[Code, str] | None:
+    team, work = task.envelope.team, task.work
+    if task.envelope.requires_plan and not task.status.approved:
+        return Code.PLAN_NOT_APPROVED, "This task needs an approved plan. Go to InputRequired with a `plan`."
+    if team is not None and not is_evidence(work.output, list(work.artifacts)):
+        return (
+            Code.OUTPUT_REQUIRED,
+            "In a run, a task completes only with an `output` or an artifact. Send one.",
+        )
+    if team is not None and team.require_check and not work.check_passed:
+        return Code.CHECK_REQUIRED, "This run requires a passed check. Send a `check` whose `exitCode` is 0."
+    return None
+
+
+def check_expectations(
     caller: Caller, task: Task, state: State | None, versions: Collection[int] | None
 ) -> None:
     if versions is not None and task.version not in versions:
@@ -214,6 +277,8 @@ def _work_after(task: Task, request: TaskChange) -> Work:
     answers = request.state is State.WORKING and task.state is State.INPUT_REQUIRED
     if request.has_note or asks or answers:
         work = replace(work, message=request.message, data=request.data)
+    if request.plan is not None:
+        work = replace(work, plan=request.plan)
     if request.has_result:
         work = replace(
             work,

@@ -10,21 +10,31 @@ _NO_WORK = Work()
 
 
 def sees(caller: Caller, task: Task) -> bool:
-    return task.envelope.broadcast or sees_inside(caller, task)
+    return (task.envelope.broadcast and task.envelope.team is None) or is_party(caller, task)
+
+
+def is_party(caller: Caller, task: Task) -> bool:
+    """Those who may read all of a task for as long as it exists."""
+    envelope = task.envelope
+    if caller.reads_everything or caller.name in (
+        envelope.originator,
+        envelope.recipient,
+        task.status.assignee,
+    ):
+        return True
+    return envelope.team is not None and caller.name in envelope.team.names
 
 
 def sees_inside(caller: Caller, task: Task) -> bool:
     """Notes, history and result. Winning a broadcast closes them to the rest of its audience."""
-    envelope = task.envelope
-    if caller.reads_everything or caller.name in (envelope.originator, envelope.recipient):
-        return True
     untaken = task.status.fence == 0 and not task.owner_unknown
-    return envelope.broadcast and (untaken or caller.name == task.status.assignee)
+    return is_party(caller, task) or (untaken and sees(caller, task))
 
 
-def view(caller: Caller, task: Task) -> wire.Task:
-    envelope, status = task.envelope, task.status
-    inside = sees_inside(caller, task)
+def view(caller: Caller, task: Task, *, granted: bool = False) -> wire.Task:
+    """`granted` is for the assignee of a later attempt, or of a task that depends on this one."""
+    envelope, status, link = task.envelope, task.status, task.envelope.link
+    inside = granted or sees_inside(caller, task)
     work = task.work if inside else _NO_WORK
     lease = task.lease if inside else None
     return wire.Task(
@@ -39,11 +49,11 @@ def view(caller: Caller, task: Task) -> wire.Task:
         priority=envelope.priority,
         context_id=envelope.context_id,
         expires_at=envelope.expires_at,
-        run_id=None,
-        depends_on=[],
-        requires_plan=None,
-        max_attempts=None,
-        accept_late_release=None,
+        run_id=envelope.run_id,
+        depends_on=[dependency.task_id for dependency in envelope.depends_on],
+        requires_plan=envelope.requires_plan,
+        max_attempts=envelope.max_attempts,
+        accept_late_release=envelope.accept_late_release,
         sent_at=envelope.sent_at,
         state=status.state,
         version=task.version,
@@ -60,14 +70,16 @@ def view(caller: Caller, task: Task) -> wire.Task:
         output=work.output,
         artifacts=list(work.artifacts),
         check=work.check,
-        attempt=0,
-        not_before=None,
-        replaces_task_id=None,
-        replaced_by=None,
-        blocked_by=[],
-        handoff_id=None,
-        plan=None,
-        approved=None,
+        chain_id=envelope.chain_id,
+        attempt=envelope.attempt,
+        not_before=link.not_before if link else None,
+        replaces_task_id=link.replaces if link else None,
+        replaced_by=status.replaced_by,
+        blocked_by=list(status.blocked_by) if status.state.live else [],
+        handoff_id=status.handoff_id,
+        removed_from_scope=status.removal is not None,
+        plan=work.plan,
+        approved=status.approved if inside else None,
     )
 
 

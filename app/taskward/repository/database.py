@@ -43,7 +43,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self.connect(self.dialect.begin_read) as connection:
-            yield Transaction(connection, self.dialect, self.limits, writable=False)
+            yield Transaction(connection, self.dialect, self.limits, self._lend_directory, writable=False)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -53,10 +53,9 @@ class Database:
             raise Unavailable("the database is busy")
         try:
             with self.connect(self.dialect.begin_write) as connection:
-                tx = Transaction(connection, self.dialect, self.limits, writable=True)
-                if self._directory[0] != tx.ledger.directory_version:
-                    self._directory = (tx.ledger.directory_version, {})
-                tx.directory = self._directory[1]
+                tx = Transaction(connection, self.dialect, self.limits, self._lend_directory, writable=True)
+                # Read now, before any write of its own can change them.
+                tx.directory = self._lend_directory(tx.ledger.directory_version)
                 yield tx
                 tx.flush()
                 self.dialect.commit(connection, wake_others=bool(tx.notices) or tx.directory_changed)
@@ -78,6 +77,12 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _lend_directory(self, version: int) -> dict[Any, Any]:
+        lent = self._directory
+        if lent[0] != version:
+            lent = self._directory = (version, {})
+        return lent[1]
 
     def _begin(self, begin: Callable[[sa.Connection], None], *, retry: bool = True) -> sa.Connection:
         connection = self.engine.connect()

@@ -1,25 +1,26 @@
 """Agents, tokens and queues: read on every request, and seldom changed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from taskward import wire
-from taskward.domain.identity import Caller
+from taskward.domain.identity import Caller, TaskGrant, TurnGrant
 from taskward.domain.names import AgentName
 from taskward.repository.schema import agents, ledger, queues, tokens
-from taskward.repository.transaction import Transaction
+from taskward.repository.transaction import RowWrite, Transaction
 from taskward.repository.values import json_text, micros, moment
 from taskward.wire.shapes import Shape
 
 _AGENT = sa.select(agents).where(agents.c.name == sa.bindparam("name"))
-_TOKEN_OWNER = (
-    sa.select(tokens.c.id, agents.c.name, agents.c.kind)
-    .join_from(tokens, agents, tokens.c.agent == agents.c.name)
-    .where(tokens.c.hash == sa.bindparam("hash"))
+_TOKEN_OWNER = sa.select(tokens.c.id, agents.c.name, agents.c.kind, tokens.c.narrowed_to).join_from(
+    tokens, agents, tokens.c.agent == agents.c.name
 )
+_OWNER_BY_HASH = _TOKEN_OWNER.where(tokens.c.hash == sa.bindparam("hash"))
 _TOKENS_AMONG = sa.select(tokens.c.id).where(tokens.c.id.in_(sa.bindparam("ids", expanding=True)))
+_ADD_TOKEN = RowWrite(tokens)
 
 
 class _Profile(Shape, frozen=True):
@@ -55,24 +56,51 @@ def add_token(tx: Transaction, token: wire.Token, digest: str) -> None:
     tx.execute(tokens.insert().values(row))
 
 
+def add_narrow_token(
+    tx: Transaction, token_id: str, digest: str, issuer: Caller, grant: TaskGrant | TurnGrant
+) -> None:
+    row = {"id": token_id, "hash": digest, "agent": issuer.name, "parent_id": issuer.token_id}
+    now = micros(tx.now)
+    tx.stage(_ADD_TOKEN, row | {"narrowed_to": json_text(grant), "created_at": now, "checked_at": now})
+
+
+def settle_narrow_token(tx: Transaction, token_id: str, *, keep: bool) -> None:
+    """Its grant alone says whether it is in force, so no process needs to be told."""
+    kept = tokens.update().values(checked_at=micros(tx.now))
+    tx.execute((kept if keep else tokens.delete()).where(tokens.c.id == token_id))
+
+
 def replace_secret(tx: Transaction, token_id: str, digest: str, new_id: str) -> bool:
     """Voids a token and puts another in its place. False if it was no longer in force."""
     return _change(tx, tokens.update().where(tokens.c.id == token_id).values(id=new_id, hash=digest)) > 0
 
 
 def revoke_token(tx: Transaction, agent: str, token_id: str) -> bool:
-    return _change(tx, tokens.delete().where(tokens.c.id == token_id, tokens.c.agent == agent)) > 0
+    """The tokens for tasks and turns that it issued go with it."""
+    family = sa.or_(tokens.c.id == token_id, tokens.c.parent_id == token_id)
+    return _change(tx, tokens.delete().where(family, tokens.c.agent == agent)) > 0
 
 
 def list_tokens(tx: Transaction, agent: str, after: str | None, limit: int) -> list[wire.Token]:
-    mine = sa.select(tokens).where(tokens.c.agent == agent, tokens.c.id > (after or ""))
+    mine = sa.select(tokens).where(
+        tokens.c.agent == agent, tokens.c.narrowed_to.is_(None), tokens.c.id > (after or "")
+    )
     rows = tx.peek(mine.order_by(tokens.c.id).limit(limit))
     return [wire.Token(row.id, row.agent, moment(row.created_at)) for row in rows]
 
 
 def find_caller(tx: Transaction, digest: str) -> Caller | None:
-    for token_id, name, kind in tx.peek(_TOKEN_OWNER, {"hash": digest}):
-        return Caller(AgentName(name), wire.Kind(kind), token_id, tx.ledger.directory_version)
+    return _caller(tx, tx.peek(_OWNER_BY_HASH, {"hash": digest}))
+
+
+def caller_with(tx: Transaction, token_id: str) -> Caller | None:
+    return _caller(tx, tx.query(_TOKEN_OWNER.where(tokens.c.id == token_id)))
+
+
+def _caller(tx: Transaction, rows: Sequence[Any]) -> Caller | None:
+    for token_id, name, kind, narrowed_to in rows:
+        grant = narrowed_to and msgspec.json.decode(narrowed_to, type=TaskGrant | TurnGrant)
+        return Caller(AgentName(name), wire.Kind(kind), token_id, tx.ledger.directory_version, grant)
     return None
 
 
@@ -100,11 +128,15 @@ def put_queue(tx: Transaction, queue: wire.Queue) -> None:
     _change(tx, queues.insert().values(name=queue.name, defaults=json_text(queue)))
 
 
-def _change(tx: Transaction, statement: sa.Insert | sa.Update | sa.Delete) -> int:
-    changed = tx.execute(statement)
+def announce_change(tx: Transaction) -> None:
     tx.execute(ledger.update().values(directory_version=ledger.c.directory_version + 1))
     # A fresh dict, not a cleared one: what is read from here on must not be lent out before it commits.
     tx.directory, tx.directory_changed = {}, True
+
+
+def _change(tx: Transaction, statement: sa.Insert | sa.Update | sa.Delete) -> int:
+    changed = tx.execute(statement)
+    announce_change(tx)
     return changed
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskward.repository import retention
 from taskward.repository.paging import fitting
-from taskward.repository.schema import events, replies, tasks
+from taskward.repository.schema import events, handoffs, replies, runs, tasks, tokens, turns
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 
@@ -21,6 +22,11 @@ class Chore(StrEnum):
     EXPIRE = "expire"
     WARN = "warn"
     LAPSE = "lapse"
+    END_DELAY = "end_delay"
+    AGE_RECEIPT = "age_receipt"
+    LAPSE_TURN = "lapse_turn"
+    CHECK_TOKEN = "check_token"
+    DELETE_RUN = "delete_run"
     DELETE_TASK = "delete_task"
     PRUNE_EVENTS = "prune_events"
     FORGET_REPLIES = "forget_replies"
@@ -30,8 +36,14 @@ _TIMERS: dict[Chore, sa.Column[Any]] = {
     Chore.EXPIRE: tasks.c.deadline,
     Chore.WARN: tasks.c.warn_at,
     Chore.LAPSE: tasks.c.lease_expires_at,
+    Chore.END_DELAY: tasks.c.not_before,
+    Chore.AGE_RECEIPT: handoffs.c.due_at,
+    Chore.LAPSE_TURN: turns.c.due_at,
+    Chore.CHECK_TOKEN: tokens.c.checked_at,
     Chore.DELETE_TASK: tasks.c.ended_at,
+    Chore.DELETE_RUN: runs.c.closed_at,
 }
+_UNLESS = {Chore.DELETE_TASK: retention.task_is_needed, Chore.DELETE_RUN: retention.run_is_needed}
 # These are done to many rows at once, so the oldest row alone says whether they are due.
 _OLDEST: dict[Chore, sa.Select[Any]] = {
     Chore.PRUNE_EVENTS: sa.select(events.c.at).order_by(events.c.id).limit(1),
@@ -65,4 +77,6 @@ def _branch(chore: Chore) -> sa.Select[Any, Any, Any]:
     timer = _TIMERS[chore]
     subject, size = timer.table.c.id, timer.table.c.get("size", _WEIGHTLESS)
     due_first = sa.select(name.label("chore"), subject.label("subject"), size.label("size")).order_by(timer)
+    if chore in _UNLESS:
+        due_first = due_first.where(~_UNLESS[chore](cutoff))
     return due_first.where(timer <= cutoff, subject.not_in(skip)).limit(BATCH)

@@ -9,7 +9,7 @@ from taskward.repository.database import Database
 from taskward.repository.errors import DatabaseRefused
 
 # The newest migration. It is named here so that a current database never pays for importing Alembic.
-HEAD = "0001"
+HEAD = "0002"
 VERSION_TABLE = "taskward_version"
 
 

@@ -9,9 +9,11 @@ import sqlalchemy as sa
 from taskward.domain.names import AgentName
 from taskward.domain.task_requests import ClaimRequest
 from taskward.domain.tasks import Task
+from taskward.repository import runs
 from taskward.repository import tasks as task_store
 from taskward.repository.paging import fitting
 from taskward.repository.schema import tasks
+from taskward.repository.task_rows import members_of
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 from taskward.wire import BROADCAST, State
@@ -23,11 +25,9 @@ _OFFERED = (
     tasks.c.offered_to == _AGENT,
     sa.and_(tasks.c.offered_to == BROADCAST, tasks.c.originator != _AGENT),
 )
+_IN_RUNS = tasks.c.offered_to.in_(sa.bindparam("runs", expanding=True))
 _ORDER = (tasks.c.rank, tasks.c.sent_at, tasks.c.seq)
 
-_CLAIMABLE = sa.select(
-    *(sa.select(sa.func.count()).where(offered, _IN_TIME).scalar_subquery() for offered in _OFFERED)
-)
 _WAITING = (
     sa.select(tasks.c.state, sa.func.count(), sa.func.count(tasks.c.lease_expires_at))
     .where(tasks.c.waits_on.in_(sa.bindparam("names", expanding=True)), _IN_TIME)
@@ -54,18 +54,20 @@ def next_claimable(tx: Transaction, agent: AgentName, request: ClaimRequest) -> 
     unsent = task_store.unsent(tx)
     queues = {f"queue_{number}": queue for number, queue in enumerate(set(request.queues))}
     # Each staged task may stand in for a row that is no longer on offer.
-    values = {"agent": agent, "now": micros(tx.now), "limit": request.limit + len(unsent), **queues}
-    found = [_Candidate(*row) for row in tx.peek(_best(len(queues)), values) if row.id not in unsent]
+    values = _whose(tx, agent) | {"limit": request.limit + len(unsent), "run_id": request.run_id, **queues}
+    best = _best(len(queues), in_runs=bool(values["runs"]), one_run=request.run_id is not None)
+    found = [_Candidate(*row) for row in tx.peek(best, values) if row.id not in unsent]
     found += [
         _Candidate(task.envelope.rank, micros(task.envelope.sent_at), task.seq, task.id, size=0)
         for task in unsent.values()
         if (offer := task.offer) and request.accepts(agent, offer) and not task.overdue(tx.now)
     ]
-    return task_store.get_many(tx, [best.id for best in fitting(sorted(found), request.limit)])
+    return task_store.get_many(tx, [each.id for each in fitting(sorted(found), request.limit)])
 
 
 def count_claimable(tx: Transaction, agent: AgentName) -> int:
-    return sum(tx.query(_CLAIMABLE, {"agent": agent, "now": micros(tx.now)})[0])
+    values = _whose(tx, agent)
+    return sum(tx.query(_counts(in_runs=bool(values["runs"])), values)[0])
 
 
 def count_waiting_on(tx: Transaction, names: Sequence[str]) -> Waiting:
@@ -77,19 +79,33 @@ def count_waiting_on(tx: Transaction, names: Sequence[str]) -> Waiting:
     )
 
 
+def _whose(tx: Transaction, agent: AgentName) -> dict[str, Any]:
+    teams = [members_of(run_id) for run_id in runs.teams_of(tx, agent).member_of_open]
+    return {"agent": agent, "now": micros(tx.now), "runs": teams}
+
+
 @cache
-def _best(queue_count: int) -> sa.CompoundSelect[Any]:
+def _counts(*, in_runs: bool) -> sa.Select[Any]:
+    audiences = (*_OFFERED, _IN_RUNS) if in_runs else _OFFERED
+    return sa.select(
+        *(sa.select(sa.func.count()).where(each, _IN_TIME).scalar_subquery() for each in audiences)
+    )
+
+
+@cache
+def _best(queue_count: int, *, in_runs: bool, one_run: bool) -> sa.CompoundSelect[Any]:
     """One short walk of an index for each audience and queue, so the cost ignores how many tasks wait."""
     queues = [tasks.c.queue == sa.bindparam(f"queue_{number}") for number in range(queue_count)]
+    run = tasks.c.run_id == sa.bindparam("run_id") if one_run else sa.true()
     return sa.union_all(
         *(
             sa.select(*_ORDER, tasks.c.id, tasks.c.size)
-            .where(offered, queue, _IN_TIME)
+            .where(offered, queue, run, _IN_TIME)
             .order_by(*_ORDER)
             .limit(sa.bindparam("limit", type_=sa.Integer))
             .subquery()
             .select()
-            for offered in _OFFERED
+            for offered in ((*_OFFERED, _IN_RUNS) if in_runs else _OFFERED)
             for queue in queues or [sa.true()]
         )
     )

@@ -2,23 +2,86 @@
 
 from datetime import datetime
 from itertools import takewhile
+from typing import Any
 
 import sqlalchemy as sa
 
-from taskward.domain.tasks import Task
-from taskward.repository.schema import events, history, intake, ledger, replies, tasks
+from taskward.repository import task_rows
+from taskward.repository.conditions import Condition
+from taskward.repository.schema import (
+    attempts,
+    certificates,
+    dependencies,
+    events,
+    handoffs,
+    history,
+    intake,
+    ledger,
+    messages,
+    replies,
+    runs,
+    tasks,
+    teams,
+    turns,
+)
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
+from taskward.wire import State
 
 _ROWS_AT_ONCE = 2000
 
+Cutoff = int | sa.ColumnElement[int]
 
-def delete_task(tx: Transaction, task: Task) -> None:
+
+def task_is_needed(cutoff: Cutoff) -> Condition:
+    """An open or recent run, an open receipt, or a task that has not ended refers to it."""
+    place = attempts.alias("place")
+    own_chain = sa.select(place.c.chain_id).where(place.c.task_id == tasks.c.id).correlate(tasks)
+    chain_id = sa.func.coalesce(own_chain.scalar_subquery(), tasks.c.id)
+    other = tasks.alias("other")
+    unended = sa.exists().where(other.c.state.in_([state.value for state in State if state.live]))
+    return sa.or_(
+        sa.exists().where(
+            runs.c.id == tasks.c.run_id, sa.or_(runs.c.closed_at.is_(None), runs.c.closed_at > cutoff)
+        ),
+        sa.exists().where(handoffs.c.chain_id == chain_id, handoffs.c.open),
+        unended.where(attempts.c.chain_id == chain_id, other.c.id == attempts.c.task_id),
+        unended.where(dependencies.c.chain_id == chain_id, other.c.id == dependencies.c.task_id),
+    )
+
+
+def run_is_needed(cutoff: Cutoff) -> Condition:
+    return sa.exists().where(tasks.c.run_id == runs.c.id)
+
+
+def delete_task(tx: Transaction, task_id: str, cutoff: datetime) -> bool:
     """The intake entry goes with it, or repair would bring the task back."""
-    tx.execute(tasks.delete().where(tasks.c.seq == task.seq))
-    tx.execute(intake.delete().where(intake.c.seq == task.seq))
-    tx.execute(history.delete().where(history.c.task_seq == task.seq))
-    tx.memory(tasks)[task.id] = None
+    old = tasks.c.id == task_id, tasks.c.ended_at <= micros(cutoff), ~task_is_needed(micros(cutoff))
+    for row in tx.query(sa.select(*task_rows.STORED).where(*old)):
+        task = task_rows.from_row(row)
+        _delete(tx, task.seq, tasks.c.seq, intake.c.seq, history.c.task_seq)
+        _delete(tx, task.id, handoffs.c.task_id, attempts.c.task_id)
+        if chain_ids := [dependency.chain_id for dependency in task.envelope.depends_on]:
+            own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id == task.id
+            tx.execute(dependencies.delete().where(*own))
+        tx.memory(tasks)[task.id] = None
+        tx.memory(handoffs).clear()
+        return True
+    return False
+
+
+def delete_run(tx: Transaction, run_id: str, cutoff: datetime) -> bool:
+    old = runs.c.id == run_id, runs.c.closed_at <= micros(cutoff), ~run_is_needed(micros(cutoff))
+    if not tx.execute(runs.delete().where(*old)):
+        return False
+    _delete(tx, run_id, teams.c.run_id, turns.c.run_id, certificates.c.run_id, messages.c.run_id)
+    tx.memory(runs)[run_id] = None
+    return True
+
+
+def _delete(tx: Transaction, key: object, *columns: sa.Column[Any]) -> None:
+    for column in columns:
+        tx.execute(column.table.delete().where(column == key))
 
 
 def prune_events(tx: Transaction, cutoff: datetime) -> int:

@@ -28,7 +28,7 @@ ledger = Table(
     # Added to the database's clock. Tests move time with it; in use it stays 0.
     Column("clock_offset", BigInteger, nullable=False),
     Column("pruned_through", BigInteger, nullable=False),
-    # Rises with each change of agents, tokens or queues, which tells every process to drop its copies.
+    # Rises with each change of agents, tokens, queues or teams, which tells every process to drop its copies.
     Column("directory_version", BigInteger, nullable=False),
     CheckConstraint("id = 1", name="ledger_has_one_row"),
 )
@@ -50,6 +50,11 @@ tokens = Table(
     Column("hash", KEY, nullable=False),
     Column("agent", KEY, nullable=False),
     Column("created_at", BigInteger, nullable=False),
+    # Set on a task's or a turn's token: the token that issued it, its grant, and when that last held.
+    Column("parent_id", KEY),
+    Column("narrowed_to", Text),
+    Column("checked_at", BigInteger),
+    Index("tokens_by_check", "checked_at"),
     Index("tokens_by_hash", "hash", unique=True),
     Index("tokens_by_agent", "agent", "id"),
 )
@@ -94,6 +99,9 @@ tasks = Table(
     Column("deadline", BigInteger),
     Column("warn_at", BigInteger),
     Column("lease_expires_at", BigInteger),
+    Column("not_before", BigInteger),
+    Column("attention", KEY),
+    Column("attention_at", BigInteger),
     Column("ended_at", BigInteger),
     Column("size", BigInteger, nullable=False),
     Column("status", JsonDocument, nullable=False),
@@ -115,7 +123,7 @@ tasks = Table(
     Index("tasks_by_assignee", "assignee", "sent_at", "seq", **where_set("assignee")),
     Index("tasks_by_context", "context_id", "sent_at", "seq", **where_set("context_id")),
     Index("tasks_by_run", "run_id", "sent_at", "seq", **where_set("run_id")),
-    # An ended task is in none of the next six, so claims, sweeps and the pulse never pay for the past.
+    # An ended task is in none of the next seven, so claims, sweeps and the pulse never pay for the past.
     Index(
         "tasks_offered",
         *("offered_to", "rank", "sent_at", "seq", "deadline", "originator"),
@@ -128,6 +136,8 @@ tasks = Table(
     Index("tasks_by_deadline", "deadline", **where_set("deadline")),
     Index("tasks_by_warning", "warn_at", **where_set("warn_at")),
     Index("tasks_by_lease", "lease_expires_at", **where_set("lease_expires_at")),
+    Index("tasks_by_delay", "not_before", **where_set("not_before")),
+    Index("tasks_in_need", "attention_at", **where_set("attention_at")),
     Index("tasks_by_ending", "ended_at", **where_set("ended_at")),
 )
 
@@ -160,4 +170,103 @@ replies = Table(
     Column("fingerprint", Text, nullable=False),
     Column("reply", Text, nullable=False),
     Index("replies_by_age", "created_at"),
+)
+
+# Each replacement's place in its chain. A first attempt needs no row: its id is the chain's.
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("chain_id", KEY, primary_key=True),
+    Column("attempt", BigInteger, primary_key=True, autoincrement=False),
+    Column("task_id", KEY, nullable=False),
+    Index("attempts_by_task", "task_id", unique=True),
+)
+
+# The task depends on the chain.
+dependencies = Table(
+    "dependencies",
+    metadata,
+    Column("chain_id", KEY, primary_key=True),
+    Column("task_id", KEY, primary_key=True),
+    Column("readable", Boolean, nullable=False),
+)
+
+handoffs = Table(
+    "handoffs",
+    metadata,
+    Column("seq", SERIAL, primary_key=True, autoincrement=False),
+    Column("id", KEY, nullable=False),
+    Column("task_id", KEY, nullable=False),
+    Column("chain_id", KEY, nullable=False),
+    Column("run_id", KEY),
+    Column("originator", KEY, nullable=False),
+    Column("holder", KEY),
+    Column("worker_id", KEY),
+    Column("state", KEY, nullable=False),
+    Column("open", Boolean, nullable=False),
+    Column("due_at", BigInteger),
+    Column("stuck_since", BigInteger),
+    Column("document", Text, nullable=False),
+    Index("handoffs_by_id", "id", unique=True),
+    Index("handoffs_by_task", "task_id", unique=True),
+    Index("handoffs_by_chain", "chain_id"),
+    Index("handoffs_by_holder", "holder", "open", "seq"),
+    Index("handoffs_by_originator", "originator", "seq"),
+    Index("handoffs_by_run", "run_id", "seq", **where_set("run_id")),
+    Index("handoffs_by_clock", "due_at", **where_set("due_at")),
+    Index("handoffs_stuck", "stuck_since", "id", **where_set("stuck_since")),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("seq", SERIAL, primary_key=True, autoincrement=False),
+    Column("id", KEY, nullable=False),
+    Column("state", KEY, nullable=False),
+    Column("need_since", BigInteger),
+    Column("closed_at", BigInteger),
+    Column("document", Text, nullable=False),
+    Index("runs_by_id", "id", unique=True),
+    Index("runs_by_state", "state", "seq"),
+    Index("runs_in_need", "need_since", "id", **where_set("need_since")),
+    Index("runs_by_closing", "closed_at", **where_set("closed_at")),
+)
+
+teams = Table(
+    "teams",
+    metadata,
+    Column("agent", KEY, primary_key=True),
+    Column("run_id", KEY, primary_key=True),
+    # False for the coordinator.
+    Column("member", Boolean, nullable=False),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("run_id", KEY, nullable=False),
+    Column("number", BigInteger, nullable=False),
+    Column("due_at", BigInteger),
+    Column("document", Text, nullable=False),
+    Index("turns_by_run", "run_id", "number", unique=True),
+    Index("turns_by_lease", "due_at", **where_set("due_at")),
+)
+
+certificates = Table(
+    "certificates",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("run_id", KEY, nullable=False),
+    Column("document", Text, nullable=False),
+    Index("certificates_by_run", "run_id", unique=True),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("run_id", KEY, nullable=False),
+    Column("document", Text, nullable=False),
+    Index("messages_by_run", "run_id", "id"),
 )

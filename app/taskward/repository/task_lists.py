@@ -1,21 +1,20 @@
 """Lists and counts the tasks that a caller may see."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from taskward.domain.content import fold
 from taskward.domain.identity import Caller
 from taskward.domain.task_requests import TaskFilter
 from taskward.domain.tasks import Task
+from taskward.repository import runs
 from taskward.repository import tasks as task_store
+from taskward.repository.conditions import Condition, equal_where_given, starts_or_ends_with
 from taskward.repository.paging import fitting
 from taskward.repository.schema import tasks
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 from taskward.wire import BROADCAST, State
 
-Condition = sa.ColumnElement[bool]
 # A place in the order of a list: `sent_at` and `seq`. Neither ever changes, so no walk skips or repeats.
 Place = tuple[int, ...]
 
@@ -36,7 +35,7 @@ def page(
         .limit(limit + 1)
         .subquery()
         .select()
-        for reason in _reasons_to_see(caller)
+        for reason in _reasons_to_see(tx, caller)
     ]
     rows = sorted(tx.query(sa.union(*branches)), key=lambda row: (row.sent_at, row.seq), reverse=True)
     shown = fitting(rows, limit)
@@ -46,39 +45,39 @@ def page(
 
 def count(tx: Transaction, caller: Caller, wanted: TaskFilter) -> dict[State, int]:
     counts = sa.select(tasks.c.state, sa.func.count()).group_by(tasks.c.state)
-    found: dict[str, int] = dict(tx.query(counts.where(sa.or_(*_reasons_to_see(caller)), *_matching(wanted))))
+    found: dict[str, int] = dict(
+        tx.query(counts.where(sa.or_(*_reasons_to_see(tx, caller)), *_matching(wanted)))
+    )
     return {state: found.get(state, 0) for state in State}
 
 
-def _reasons_to_see(caller: Caller) -> list[Condition]:
+def _reasons_to_see(tx: Transaction, caller: Caller) -> list[Condition]:
     if caller.reads_everything:
         return [sa.true()]
     return [
         tasks.c.originator == caller.name,
         tasks.c.recipient == caller.name,
-        tasks.c.recipient == BROADCAST,
+        sa.and_(tasks.c.recipient == BROADCAST, tasks.c.run_id.is_(None)),
+        *runs.in_a_run_of(tx, caller.name, tasks.c.run_id),
     ]
 
 
 def _matching(wanted: TaskFilter) -> list[Condition]:
-    equal: list[tuple[sa.Column[Any], str | None]] = [
-        (tasks.c.assignee, wanted.assignee),
-        (tasks.c.originator, wanted.originator),
-        (tasks.c.recipient, wanted.to),
-        (tasks.c.queue, wanted.queue),
-        (tasks.c.context_id, wanted.context_id),
-        (tasks.c.run_id, wanted.run_id),
-    ]
-    conditions = [column == value for column, value in equal if value is not None]
+    conditions = equal_where_given(
+        tasks,
+        assignee=wanted.assignee,
+        originator=wanted.originator,
+        recipient=wanted.to,
+        queue=wanted.queue,
+        context_id=wanted.context_id,
+        run_id=wanted.run_id,
+    )
     if wanted.state:
         conditions.append(tasks.c.state.in_([state.value for state in wanted.state]))
     if wanted.modified_after is not None:
         conditions.append(tasks.c.modified_at > micros(wanted.modified_after))
     if wanted.q is not None:
         conditions.append(tasks.c.subject_folded.contains(fold(wanted.q), autoescape=True))
-    if part := wanted.short_id:
-        # Not LIKE, which ignores letter case on SQLite alone.
-        start = sa.func.substr(tasks.c.id, 1, len(part))
-        end = sa.func.substr(tasks.c.id, sa.func.length(tasks.c.id) - (len(part) - 1))
-        conditions.append(sa.or_(start == part, end == part))
+    if wanted.short_id:
+        conditions.append(starts_or_ends_with(tasks.c.id, wanted.short_id))
     return conditions

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from taskward.domain.attention import need_of
 from taskward.domain.content import fold
 from taskward.domain.refusals import Refusal
 from taskward.domain.tasks import Envelope, Lease, Status, Task, Work
@@ -23,13 +24,18 @@ STORED = (
 # What a swap sets, apart from `work` and `size`, which change only with the work.
 CHANGING = (
     *("version", "status", "lease", "state", "assignee", "modified_at", "offered_to", "waits_on"),
-    *("deadline", "warn_at", "lease_expires_at", "ended_at"),
+    *("deadline", "warn_at", "lease_expires_at", "not_before", "attention", "attention_at", "ended_at"),
 )
 
 _envelope = msgspec.json.Decoder(Envelope).decode
 _status = msgspec.json.Decoder(Status).decode
 _lease = msgspec.json.Decoder(Lease).decode
 _work = msgspec.json.Decoder(Work).decode
+
+
+def members_of(run_id: str | None) -> str:
+    """Stands in `offered_to` for a broadcast among a run's members."""
+    return f"RUN:{run_id}"
 
 
 def from_row(row: Any) -> Task:
@@ -47,7 +53,7 @@ def new_row(task: Task) -> dict[str, Any]:
         "queue": envelope.queue,
         "rank": envelope.rank,
         "context_id": envelope.context_id,
-        "run_id": None,
+        "run_id": envelope.run_id,
         "sent_at": micros(envelope.sent_at),
         "subject_folded": envelope.subject and fold(envelope.subject),
         "envelope": envelope_text,
@@ -73,7 +79,7 @@ def swap_row(old: Task, new: Task, max_result_bytes: int) -> dict[str, Any]:
 
 def _changing(task: Task) -> dict[str, Any]:
     status, lease, offer = task.status, task.lease, task.offer
-    modified_at = micros(task.modified_at)
+    modified_at, need = micros(task.modified_at), need_of(task)
     return {
         "id": task.id,
         "version": task.version,
@@ -82,10 +88,13 @@ def _changing(task: Task) -> dict[str, Any]:
         "state": status.state.value,
         "assignee": status.assignee,
         "modified_at": modified_at,
-        "offered_to": offer and offer.to,
+        "offered_to": offer and (offer.to[0] if len(offer.to) == 1 else members_of(offer.run_id)),
         "waits_on": task.waits_on,
         "deadline": micros(task.deadline),
         "warn_at": micros(task.warning_due),
         "lease_expires_at": lease and micros(lease.expires_at),
+        "not_before": micros(task.delay_ends),
+        "attention": need and need[0].value,
+        "attention_at": need and micros(need[1]),
         "ended_at": modified_at if status.state.terminal else None,
     }

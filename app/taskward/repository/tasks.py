@@ -72,12 +72,16 @@ def get_many(tx: Transaction, task_ids: Collection[str]) -> list[Task]:
 
 
 def insert(tx: Transaction, task: Task) -> None:
+    if tx.acting:
+        tx.acting.check_task(None, task)
     tx.stage(_INSERT, task_rows.new_row(task))
     tx.memory(tasks)[task.id] = task
 
 
 def swap(tx: Transaction, old: Task, new: Task) -> None:
     """Writes status, assignee, marker and clock in one update, guarded by the old version and state."""
+    if tx.acting:
+        tx.acting.check_task(old, new)
     tx.stage(_SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes))
     tx.memory(tasks)[new.id] = new
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from taskward.domain.confinement import Acting
 from taskward.domain.events import Notice
 from taskward.domain.limits import Limits
 from taskward.repository import schema
@@ -61,15 +62,24 @@ class RowWrite:
 
 class Transaction:
     def __init__(
-        self, connection: sa.Connection, dialect: Dialect, limits: Limits, *, writable: bool
+        self,
+        connection: sa.Connection,
+        dialect: Dialect,
+        limits: Limits,
+        lend_directory: Callable[[int], dict[Any, Any]],
+        *,
+        writable: bool,
     ) -> None:
         self.connection = connection
         self.dialect = dialect
         self.limits = limits
         self.writable = writable
         self.notices: list[Notice] = []
-        # Copies of agents and queues. The database lends a write those that are still current.
-        self.directory: dict[Any, Any] = {}
+        # Measurements, by name, that count only if the transaction commits.
+        self.measures: list[tuple[str, float | str]] = []
+        # On whose behalf it writes. None is the server itself.
+        self.acting: Acting | None = None
+        self._lend_directory = lend_directory
         self.directory_changed = False
         # The running request's idempotency key, with its caller.
         self.reply_key: str | None = None
@@ -78,6 +88,7 @@ class Transaction:
         # Where the running request's own rows and events begin, and whether it has sent any.
         self._own_rows = 0
         self._own_notices = 0
+        self._own_measures = 0
         self._in_attempt = False
         self._savepoint = False
 
@@ -85,6 +96,19 @@ class Transaction:
     def ledger(self) -> Ledger:
         now, head, pruned_through, directory_version = self.connection.execute(_LEDGER).one()
         return Ledger(moment(now), max(head or 0, pruned_through), pruned_through, directory_version)
+
+    @cached_property
+    def directory(self) -> dict[Any, Any]:
+        """Copies of agents, queues and teams, shared by all transactions that see this version of them."""
+        return self._lend_directory(self.ledger.directory_version)
+
+    @contextmanager
+    def acting_as(self, acting: Acting | None) -> Iterator[None]:
+        before, self.acting = self.acting, acting
+        try:
+            yield
+        finally:
+            self.acting = before
 
     @property
     def now(self) -> datetime:
@@ -116,12 +140,13 @@ class Transaction:
         return self.peek(statement, values)
 
     def stage(self, write: RowWrite, row: Row) -> None:
-        self._check_writable()
+        self._check_write("update" if write.update else "insert", write.table.name)
         self._staged.append((write, row))
 
     def execute(self, statement: sa.Insert | sa.Update | sa.Delete) -> int:
         """Writes at once, and counts the rows. It is for tables or rows that `memory` does not hold."""
-        self._check_writable()
+        assert isinstance(statement.table, sa.Table)
+        self._check_write(statement.__visit_name__, statement.table.name)
         self.flush()
         self._protect_others()
         return self.connection.execute(statement).rowcount
@@ -160,8 +185,11 @@ class Transaction:
         if self._savepoint:
             self.connection.exec_driver_sql("RELEASE SAVEPOINT request")
         self._own_rows, self._own_notices, self._savepoint = len(self._staged), len(self.notices), False
+        self._own_measures = len(self.measures)
 
-    def _check_writable(self) -> None:
+    def _check_write(self, verb: str, table: str) -> None:
+        if self.acting is not None:
+            self.acting.check_write(verb, table)
         if not self.writable:
             raise RuntimeError("This transaction does not hold the write lock.")
 
@@ -171,6 +199,7 @@ class Transaction:
             self._savepoint = True
 
     def _undo(self) -> None:
+        del self.measures[self._own_measures :]
         if not self._savepoint and len(self._staged) == self._own_rows:
             return
         if self._savepoint:

@@ -1,9 +1,17 @@
 """The REST front door: parse, call one service, shape the reply."""
 
-from taskward.routers import agents, events, health, paths, queues, tasks
+from taskward.routers import agents, events, handoffs, health, paths, queues, runs, tasks
 from taskward.routers.table import Route
 
 __all__ = ["ROUTES", "paths"]
 
 # Routes are tried in order, so the busiest come first.
-ROUTES: list[Route] = [*tasks.route, *events.route, *agents.route, *queues.route, *health.route]
+ROUTES: list[Route] = [
+    *tasks.route,
+    *events.route,
+    *handoffs.route,
+    *runs.route,
+    *agents.route,
+    *queues.route,
+    *health.route,
+]

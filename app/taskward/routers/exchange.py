@@ -165,8 +165,9 @@ async def authenticate(request: Request) -> Exchange:
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer" or not token.strip():
         raise Refusal(Code.UNAUTHORIZED, "Send your token in the header `Authorization: Bearer tw_…`.")
-    runtime: Runtime = request.app.state.runtime
-    return Exchange(request, runtime, await runtime.authenticate(token.strip()), headers)
+    state = request.app.state
+    caller = await state.runtime.authenticate(token.strip(), state.actions.get(request.scope["endpoint"]))
+    return Exchange(request, state.runtime, caller, headers)
 
 
 Authenticated = Annotated[Exchange, Depends(authenticate)]

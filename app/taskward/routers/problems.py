@@ -28,6 +28,7 @@ def problem(refusal: Refusal) -> wire.Problem:
         detail=refusal.detail,
         task=refusal.task,
         errors=refusal.errors,
+        blockers=refusal.blockers,
     )
 
 

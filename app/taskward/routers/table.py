@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from taskward.domain.authority import Action
 from taskward.domain.fields import Request
 from taskward.wire import Code
 
@@ -26,6 +27,10 @@ class Route:
     # Beyond those that every route can give.
     refusals: Sequence[Code] = ()
     public: bool = False
+    # Another status of success, with its reply.
+    otherwise: tuple[int, Any] | None = None
+    # Named only by a route that a turn's token may use. One that names none refuses it.
+    action: Action | None = None
 
 
 class Routes:

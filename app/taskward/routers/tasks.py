@@ -3,6 +3,7 @@
 from fastapi import Response
 
 from taskward import wire
+from taskward.domain.authority import Action
 from taskward.domain.fields import PageRequest
 from taskward.domain.task_requests import (
     ClaimRequest,
@@ -12,6 +13,7 @@ from taskward.domain.task_requests import (
     TaskFilter,
     TaskPageRequest,
     TaskWait,
+    TokenRequest,
 )
 from taskward.routers.exchange import Authenticated
 from taskward.routers.table import Routes
@@ -22,11 +24,20 @@ route = Routes("Tasks")
 
 _CLAIM_REFUSALS = [
     *(Code.NOT_FOUND, Code.OWNER_UNKNOWN, Code.ALREADY_CLAIMED, Code.NOT_ASSIGNEE, Code.OWN_BROADCAST),
-    *(Code.INVALID_TRANSITION, Code.FENCED, Code.BLOCKED),
+    *(Code.INVALID_TRANSITION, Code.FENCED, Code.BLOCKED, Code.RUN_PAUSED),
 ]
+_COMPLETION_REFUSALS = [Code.PLAN_NOT_APPROVED, Code.OUTPUT_REQUIRED, Code.CHECK_REQUIRED]
 
 
-@route("POST", "/v1/tasks", body=NewTask, reply=wire.Task, status=201, refusals=[Code.UNKNOWN_RECIPIENT])
+@route(
+    "POST",
+    "/v1/tasks",
+    body=NewTask,
+    reply=wire.Task,
+    status=201,
+    refusals=[Code.UNKNOWN_RECIPIENT, Code.NOT_FOUND, Code.RUN_CLOSED],
+    action=Action.SEND_TASK,
+)
 async def send_task(http: Authenticated) -> Response:
     """Sends a task to one agent, or broadcasts it. `assignee` is server-owned, and ignored if sent."""
     return http.reply(await http.run(tasks.send_task, await http.body(NewTask)), 201)
@@ -38,7 +49,14 @@ async def send_task(http: Authenticated) -> Response:
     body=TaskChange,
     reply=wire.Task,
     headers={"If-Match": "Refuse unless this is still the task's `ETag`."},
-    refusals=[Code.VERSION_MISMATCH, Code.STATE_MISMATCH, Code.NOT_ORIGINATOR, *_CLAIM_REFUSALS],
+    refusals=[
+        Code.VERSION_MISMATCH,
+        Code.STATE_MISMATCH,
+        Code.NOT_ORIGINATOR,
+        *_CLAIM_REFUSALS,
+        *_COMPLETION_REFUSALS,
+    ],
+    action=Action.CHANGE_TASK,
 )
 async def change_task(http: Authenticated) -> Response:
     """Makes a transition or, without `state`, reports progress.
@@ -64,6 +82,21 @@ async def send_heartbeat(http: Authenticated) -> Response:
     return http.reply(await http.run(claims.heartbeat, http.path("id"), await http.body(Heartbeat)))
 
 
+@route(
+    "POST",
+    "/v1/tasks/{id:text}/tokens",
+    body=TokenRequest,
+    reply=wire.TaskToken,
+    status=201,
+    refusals=[Code.FENCED],
+)
+async def issue_task_token(http: Authenticated) -> Response:
+    """Gives the holder a token for the process that does the work. It can't end the task, or claim."""
+    return http.reply(
+        await http.run(claims.issue_task_token, http.path("id"), await http.body(TokenRequest)), 201
+    )
+
+
 @route("GET", "/v1/tasks", query=TaskPageRequest, reply=wire.Page[wire.Task])
 async def list_tasks(http: Authenticated) -> Response:
     """Lists the tasks that the caller may see, newest first."""
@@ -76,7 +109,14 @@ async def count_tasks(http: Authenticated) -> Response:
     return http.reply(await http.run(tasks.count_tasks, http.query(TaskFilter)))
 
 
-@route("GET", "/v1/tasks/{id:text}", query=TaskWait, reply=wire.Task)
+@route(
+    "GET",
+    "/v1/tasks/{id:text}",
+    query=TaskWait,
+    reply=wire.Task,
+    refusals=[Code.COORDINATOR_NO_NEW_WORK_FACTS],
+    action=Action.READ_TASK,
+)
 async def get_task(http: Authenticated) -> Response:
     """Reads a task. With `afterVersion` and `wait` it answers as soon as the task has changed."""
     waiting = polls.task(http.runtime, http.caller, http.path("id"), http.query(TaskWait))

@@ -25,6 +25,7 @@ def create_app(runtime: Runtime) -> FastAPI:
 
     app = FastAPI(title="Taskward", lifespan=lifespan, redoc_url=None, redirect_slashes=False)
     app.state.runtime = runtime
+    app.state.actions = {route.endpoint: route.action for route in ROUTES}
     app.openapi = cache(openapi.document)  # type: ignore[method-assign]
     for route in ROUTES:
         app.add_api_route(route.path, route.endpoint, methods=[route.method], response_model=None)

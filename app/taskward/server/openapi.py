@@ -27,7 +27,14 @@ checked against the stored assignee alone.
 
 Input also takes snake_case names. Errors are problem details with a stable `code`.
 """
-_ALWAYS = (Code.UNAUTHORIZED, Code.FORBIDDEN, Code.INVALID_REQUEST, Code.RATE_LIMITED, Code.UNAVAILABLE)
+_ALWAYS = (
+    Code.UNAUTHORIZED,
+    Code.FORBIDDEN,
+    Code.COORDINATOR_FORBIDDEN,
+    Code.INVALID_REQUEST,
+    Code.RATE_LIMITED,
+    Code.UNAVAILABLE,
+)
 _IDEMPOTENCY = "Makes a write safe to send again: the same request gets the first reply, for 24 hours."
 
 
@@ -64,13 +71,17 @@ def document() -> Schema:
 
 def _operation(route: Route, reply_schemas: dict[Any, Schema]) -> Schema:
     name = route.endpoint.__name__
+    successes = filter(None, [(route.status, route.reply), route.otherwise])
     operation: Schema = {
         "operationId": name,
         "summary": name.replace("_", " ").capitalize(),
         "description": inspect.getdoc(route.endpoint),
         "tags": [route.tag],
         "parameters": _parameters(route),
-        "responses": {str(route.status): _success(route, reply_schemas), **_refusals(route, reply_schemas)},
+        "responses": {
+            **{str(status): _success(status, reply, reply_schemas) for status, reply in successes},
+            **_refusals(route, reply_schemas),
+        },
     }
     if route.body:
         schema = {"$ref": _REFERENCE.format(name=route.body.__name__)}
@@ -92,8 +103,9 @@ def _parameters(route: Route) -> list[Schema]:
         # A query has no null: a parameter is given or it is not.
         schema = {k: v for k, v in (schema | schema.pop("anyOf", [{}])[0]).items() if v is not None}
         schema.pop("anyOf", None)
-        if "$ref" in schema:
-            schema |= query["$defs"][schema.pop("$ref").rpartition("/")[2]]
+        for part in (schema, schema.get("items", {})):
+            if "$ref" in part:
+                part |= query["$defs"][part.pop("$ref").rpartition("/")[2]]
         described = {"description": schema.pop("description")} if "description" in schema else {}
         required = {"required": True} if name in query.get("required", ()) else {}
         parameters.append({"name": name, "in": "query", **required, **described, "schema": schema})
@@ -105,13 +117,13 @@ def _parameters(route: Route) -> list[Schema]:
     return parameters
 
 
-def _success(route: Route, reply_schemas: dict[Any, Schema]) -> Schema:
-    reply: Schema = {"description": HTTPStatus(route.status).phrase}
-    if isinstance(route.reply, str):
-        reply["content"] = {route.reply: {"schema": {"type": "string"}}}
-    elif route.reply is not None:
-        reply["content"] = {"application/json": {"schema": reply_schemas[route.reply]}}
-    if route.reply is wire.Task:
+def _success(status: int, shape: Any, reply_schemas: dict[Any, Schema]) -> Schema:
+    reply: Schema = {"description": HTTPStatus(status).phrase}
+    if isinstance(shape, str):
+        reply["content"] = {shape: {"schema": {"type": "string"}}}
+    elif shape is not None:
+        reply["content"] = {"application/json": {"schema": reply_schemas[shape]}}
+    if shape is wire.Task:
         reply["headers"] = {"ETag": _header("The task's version, in quotes.")}
     return reply
 

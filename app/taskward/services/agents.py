@@ -14,29 +14,22 @@ from taskward.domain.ids import new_id
 from taskward.domain.refusals import Refusal, not_found
 from taskward.repository import directory
 from taskward.repository.transaction import Transaction
-from taskward.services import cursors
+from taskward.services import cursors, secrets
 from taskward.services.service import reads, writes
 from taskward.wire import Code, Kind
 
 WithToken = TypeVar("WithToken", wire.RegisteredAgent, wire.IssuedToken)
 
 
-def _without_secret(reply: WithToken) -> WithToken:
-    return replace(reply, token="")
-
-
 def _issue_again(tx: Transaction, caller: Caller, reply: WithToken, *_: object) -> WithToken:
-    """The first reply's token was never stored, so a repeat voids it and issues another."""
     id_field = "token_id" if isinstance(reply, wire.RegisteredAgent) else "id"
-    token_id, secret = new_id(tx.now), new_token()
-    if not directory.replace_secret(tx, getattr(reply, id_field), token_hash(secret.encode()), token_id):
-        raise Refusal(
-            Code.FENCED, "The token that this request issued was revoked. Ask again with a new key."
-        )
-    return replace(reply, token=secret, **{id_field: token_id})
+    token_id = new_id(tx.now)
+    return replace(
+        reply, token=secrets.issue_again(tx, getattr(reply, id_field), token_id), **{id_field: token_id}
+    )
 
 
-@writes(Action.MANAGE_AGENTS, remember=_without_secret, replay=_issue_again)
+@writes(Action.MANAGE_AGENTS, remember=secrets.without_secret, replay=_issue_again)
 def register(tx: Transaction, caller: Caller, request: NewAgent) -> wire.RegisteredAgent:
     if taken := directory.get_agent(tx, request.name):
         advice = "Issue it a new token" if taken.active else "It is disabled, and a name is never reused"
@@ -58,7 +51,7 @@ def disable(tx: Transaction, caller: Caller, name: str) -> None:
     directory.disable_agent(tx, agent.name)
 
 
-@writes(Action.MANAGE_AGENTS, remember=_without_secret, replay=_issue_again)
+@writes(Action.MANAGE_AGENTS, remember=secrets.without_secret, replay=_issue_again)
 def issue_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
     agent = _load(tx, name)
     if not agent.active:

@@ -1,46 +1,25 @@
-"""The steps that every service shares: load a task for a caller, and store a change with its record."""
+"""Stores a change of a task with all that must commit beside it: history, event and its run's fact."""
 
 from typing import Any
 
 from taskward import wire
-from taskward.domain import transitions, visibility
 from taskward.domain.events import about_task
-from taskward.domain.identity import Caller
-from taskward.domain.names import SWEEPER, AgentName
-from taskward.domain.refusals import not_found
+from taskward.domain.names import AgentName
+from taskward.domain.runs import fact_of
 from taskward.domain.tasks import Task
-from taskward.repository import events, history, intake, tasks
+from taskward.repository import chains, events, history, intake, runs, tasks
 from taskward.repository.transaction import Transaction
-from taskward.wire import EventType, State
-
-
-def load(tx: Transaction, caller: Caller, task_id: str) -> Task:
-    task = tasks.get(tx, task_id)
-    if task is None or not visibility.sees(caller, task):
-        raise not_found("task", task_id)
-    return task
-
-
-def load_to_change(tx: Transaction, caller: Caller, task_id: str) -> Task:
-    """An overdue task expires first, as if a sweep had come just before, and stays so when refused."""
-    task = load(tx, caller, task_id)
-    expired = expire_if_overdue(tx, task)
-    if expired is None:
-        return task
-    tx.keep()
-    return expired
-
-
-def expire_if_overdue(tx: Transaction, task: Task) -> Task | None:
-    expired = transitions.expire(task, tx.now)
-    if expired is not None:
-        store(tx, task, expired, SWEEPER)
-    return expired
+from taskward.services import run_log
+from taskward.wire import EventType, Kind
 
 
 def accept(tx: Transaction, task: Task, actor: AgentName) -> None:
     """Appends a new task to the intake and projects it. Its `seq` must be the next event's id."""
     intake.append(tx, task)
+    chains.link(tx, task)
+    if task.envelope.team is not None:
+        run = run_log.stored(tx, task.envelope.team.run_id)
+        runs.update(tx, run.changed(task_count=run.progress.task_count + 1))
     project(tx, task, actor, EventType.TASK_CREATED)
 
 
@@ -55,19 +34,29 @@ def store(
     """The swap, its line of history and its event, which commit together or not at all."""
     tasks.swap(tx, old, new)
     kind = EventType.TASK_UPDATED if new.state is old.state else EventType.TASK_STATE_CHANGED
-    _record(tx, kind, new, old.state, actor, message, data)
+    if kind is EventType.TASK_UPDATED and old.status.blocked_by and new.offer is not None:
+        kind = EventType.TASK_UNBLOCKED
+    _record(tx, kind, new, old, actor, message, data)
+
+
+def mark(tx: Transaction, task: Task, actor: AgentName, **marks: Any) -> None:
+    """Changes what no reply shows. If that makes the task claimable, its audience is told."""
+    marked = task.marked(**marks)
+    tasks.swap(tx, task, marked)
+    if task.offer is None and marked.offer is not None:
+        events.append(tx, about_task(tx.next_event_id, EventType.TASK_UNBLOCKED, marked, None, actor, tx.now))
 
 
 def _record(
     tx: Transaction,
     kind: EventType,
     task: Task,
-    previous: State | None,
+    old: Task | None,
     actor: AgentName,
     message: str | None,
     data: Any,
 ) -> None:
-    status = task.status
+    status, previous = task.status, old.state if old else None
     at = task.modified_at if kind is EventType.TASK_STATE_CHANGED and previous else tx.now
     entry = wire.HistoryEntry(
         task.version,
@@ -83,3 +72,7 @@ def _record(
     )
     history.append(tx, tx.next_event_id, task.seq, entry)
     events.append(tx, about_task(tx.next_event_id, kind, task, previous, actor, tx.now))
+    if (team := task.envelope.team) is not None and actor != team.coordinator:
+        by_operator = tx.acting is not None and tx.acting.caller.kind is Kind.OPERATOR
+        if fact := fact_of(old, task, by_operator=by_operator):
+            run_log.add_fact(tx, team.run_id, fact, actor, task_id=task.id)

@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 import structlog
-from msgspec.structs import replace
 
 from taskward.domain import transitions
 from taskward.domain.events import about_task
-from taskward.domain.names import SWEEPER
+from taskward.domain.handoffs import allows_overlap
+from taskward.domain.names import RETRY, SWEEPER
 from taskward.domain.refusals import Unavailable
-from taskward.repository import due, events, retention, tasks
+from taskward.repository import directory, due, events, handoffs, retention, runs, tasks
 from taskward.repository.database import Database
 from taskward.repository.due import Chore
 from taskward.repository.transaction import Transaction
-from taskward.services import changes
+from taskward.services import admission, changes, endings, receipts, turns
 from taskward.services.batch import commit_together
-from taskward.wire import EventType
+from taskward.wire import EventType, Intent
 
 log = structlog.get_logger()
 
@@ -30,14 +30,14 @@ Step = Callable[[Transaction, str, timedelta], int]
 
 def expire(tx: Transaction, task_id: str, age: timedelta) -> int:
     task = tasks.get(tx, task_id)
-    return task is not None and changes.expire_if_overdue(tx, task) is not None
+    return task is not None and endings.expire_if_overdue(tx, task) is not None
 
 
 def warn(tx: Transaction, task_id: str, age: timedelta) -> int:
     task = tasks.get(tx, task_id)
     if task is None or task.warning_due is None or task.warning_due > tx.now:
         return 0
-    tasks.swap(tx, task, replace(task, status=replace(task.status, warned=True)))
+    changes.mark(tx, task, SWEEPER, warned=True)
     if task.overdue(tx.now):
         return 0
     events.append(tx, about_task(tx.next_event_id, EventType.TASK_EXPIRING, task, None, SWEEPER, tx.now))
@@ -49,24 +49,47 @@ def lapse(tx: Transaction, task_id: str, age: timedelta) -> int:
     if task is None or (lapsed := transitions.lapse(task, tx.now)) is None:
         return 0
     # The deadline holds for every write, this one too.
-    if changes.expire_if_overdue(tx, task) is None:
-        changes.store(tx, task, lapsed, SWEEPER)
+    if endings.expire_if_overdue(tx, task) is None:
+        endings.end(tx, task, lapsed, SWEEPER, None if allows_overlap(task) else Intent.LEASE_LAPSED)
     return 1
 
 
-def delete_task(tx: Transaction, task_id: str, age: timedelta) -> int:
+def end_delay(tx: Transaction, task_id: str, age: timedelta) -> int:
     task = tasks.get(tx, task_id)
-    if task is None or not task.state.terminal or task.modified_at > tx.now - age:
+    if task is None or task.delay_ends is None or task.delay_ends > tx.now:
         return 0
-    retention.delete_task(tx, task)
+    changes.mark(tx, task, RETRY, delayed=False)
     return 1
+
+
+def age_receipt(tx: Transaction, handoff_id: str, age: timedelta) -> int:
+    handoff = handoffs.get(tx, handoff_id)
+    return handoff is not None and receipts.apply_clocks(tx, handoff) is not handoff
+
+
+def lapse_turn(tx: Transaction, turn_id: str, age: timedelta) -> int:
+    turn = runs.get_turn(tx, turn_id)
+    return turn is not None and turns.lapse_if_due(tx, turn) is not turn
+
+
+def check_token(tx: Transaction, token_id: str, age: timedelta) -> int:
+    """A task's or a turn's token died with its grant. This only clears its row away."""
+    caller = directory.caller_with(tx, token_id)
+    if caller is not None:
+        directory.settle_narrow_token(tx, token_id, keep=admission.grant_holds(tx, caller, None))
+    return caller is not None
 
 
 STEPS: dict[Chore, Step] = {
     Chore.EXPIRE: expire,
     Chore.WARN: warn,
     Chore.LAPSE: lapse,
-    Chore.DELETE_TASK: delete_task,
+    Chore.END_DELAY: end_delay,
+    Chore.AGE_RECEIPT: age_receipt,
+    Chore.LAPSE_TURN: lapse_turn,
+    Chore.CHECK_TOKEN: check_token,
+    Chore.DELETE_TASK: lambda tx, task_id, age: retention.delete_task(tx, task_id, tx.now - age),
+    Chore.DELETE_RUN: lambda tx, run_id, age: retention.delete_run(tx, run_id, tx.now - age),
     Chore.PRUNE_EVENTS: lambda tx, _, age: retention.prune_events(tx, tx.now - age),
     Chore.FORGET_REPLIES: lambda tx, _, age: retention.forget_replies(tx, tx.now - age),
 }
@@ -82,13 +105,13 @@ class Sweeper:
         self.passed_over: set[str] = set()
         self._found_idle: set[str] = set()
 
-    def batch(self, choose: Callable[[datetime], Mapping[Chore, timedelta]]) -> Counter[Chore] | None:
+    def batch(self, choose: Callable[[Transaction], Mapping[Chore, timedelta]]) -> Counter[Chore] | None:
         """Counts what one batch did. None if nothing was due, which takes no write lock to learn.
 
-        `choose` names the chores to do at a time, each with the age at which a subject is due for it.
+        `choose` names the chores to do, each with the age at which a subject is due for it.
         """
         with self._database.read() as tx:
-            ages = choose(tx.now)
+            ages = choose(tx)
             found = due.find(tx, {chore: tx.now - age for chore, age in ages.items()}, self.passed_over)
         if not found:
             return None
@@ -110,7 +133,7 @@ class Sweeper:
     def expire_all(self) -> int:
         """One whole pass, with no authority but to expire."""
         expired = 0
-        while (done := self.batch(lambda now: {Chore.EXPIRE: timedelta()})) is not None:
+        while (done := self.batch(lambda tx: {Chore.EXPIRE: timedelta()})) is not None:
             expired += done[Chore.EXPIRE]
         return expired
 

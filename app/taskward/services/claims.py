@@ -1,23 +1,26 @@
 """Claims, heartbeats and the pulse."""
 
+from msgspec.structs import replace
+
 from taskward import wire
 from taskward.domain import transitions
-from taskward.domain.authority import Action
-from taskward.domain.identity import Caller
+from taskward.domain.authority import Action, coordinator_forbidden
+from taskward.domain.identity import Caller, TaskGrant
+from taskward.domain.ids import new_id
 from taskward.domain.refusals import Refusal
-from taskward.domain.task_requests import ClaimRequest, Heartbeat
+from taskward.domain.task_requests import ClaimRequest, Heartbeat, TokenRequest
 from taskward.domain.tasks import OPERATORS
 from taskward.domain.visibility import conflict, view
 from taskward.repository import events, offers, tasks
 from taskward.repository.transaction import Transaction
-from taskward.services import changes
+from taskward.services import access, changes, secrets
 from taskward.services.service import reads, writes
 from taskward.wire import Code, Kind, State
 
 
 def check_still_held(tx: Transaction, caller: Caller, claimed: wire.Task) -> None:
     """A repeated claim must not tell a worker that it holds what it has lost."""
-    task = changes.load_to_change(tx, caller, claimed.id)
+    task = access.load_to_change(tx, caller, claimed.id)
     if task.state is not State.WORKING or task.status.awaiting_pickup or task.status.fence != claimed.fence:
         raise conflict(
             Code.FENCED, "The claim that this key made no longer holds. Do not work on it.", caller, task
@@ -38,8 +41,13 @@ def _replay_claim(tx: Transaction, caller: Caller, first: wire.Claims, *_: objec
     replay=_replay_claim,
 )
 def claim(tx: Transaction, caller: Caller, request: ClaimRequest) -> wire.Claims:
+    if (
+        request.run_id is not None
+        and access.load_run(tx, caller, request.run_id).team.coordinator == caller.name
+    ):
+        raise coordinator_forbidden("claim a task of its run")
     if request.task_id is not None:
-        found = [changes.load_to_change(tx, caller, request.task_id)]
+        found = [access.load_to_change(tx, caller, request.task_id)]
     elif caller.kind is Kind.AGENT:
         found = offers.next_claimable(tx, caller.name, request)
     else:
@@ -57,11 +65,31 @@ def claim(tx: Transaction, caller: Caller, request: ClaimRequest) -> wire.Claims
 
 @writes(Action.HEARTBEAT, reads_tasks=lambda task_id, request: [task_id], remember=lambda task: None)
 def heartbeat(tx: Transaction, caller: Caller, task_id: str, request: Heartbeat) -> wire.Task:
-    task = changes.load_to_change(tx, caller, task_id)
+    task = access.load_to_change(tx, caller, task_id)
     renewed = transitions.renew(caller, task, request, tx.now)
     if renewed is not task:
         tasks.swap(tx, task, renewed)
     return view(caller, renewed)
+
+
+def _replay_token(
+    tx: Transaction, caller: Caller, first: wire.TaskToken, task_id: str, request: TokenRequest
+) -> wire.TaskToken:
+    transitions.check_holds(caller, access.load_to_change(tx, caller, task_id), first.fence)
+    return replace(first, token=secrets.issue_again(tx, first.id, first.id))
+
+
+@writes(
+    Action.ISSUE_TASK_TOKEN,
+    reads_tasks=lambda task_id, request: [task_id],
+    remember=secrets.without_secret,
+    replay=_replay_token,
+)
+def issue_task_token(tx: Transaction, caller: Caller, task_id: str, request: TokenRequest) -> wire.TaskToken:
+    task = access.load_to_change(tx, caller, task_id)
+    transitions.check_holds(caller, task, request.fence)
+    token_id, grant = new_id(tx.now), TaskGrant(task.id, task.status.fence)
+    return wire.TaskToken(token_id, task.id, grant.fence, secrets.issue_narrow(tx, caller, token_id, grant))
 
 
 @reads(Action.LIST_TASKS)

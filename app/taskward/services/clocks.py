@@ -1,4 +1,4 @@
-"""The server's own timekeeping: deadlines, warnings, leases and retention."""
+"""The server's own timekeeping: deadlines, leases, receipts, retries and retention."""
 
 import math
 import threading
@@ -11,6 +11,7 @@ from functools import partial
 import structlog
 
 from taskward.domain.refusals import Unavailable
+from taskward.repository import runs
 from taskward.repository.database import Database
 from taskward.repository.due import Chore
 from taskward.repository.transaction import Transaction
@@ -86,14 +87,19 @@ class Clocks:
             log.info("swept", **{chore.value: count for chore, count in total.items()})
         return total
 
-    def _ages(self, sweeping: bool, now: datetime) -> dict[Chore, timedelta]:
-        ages = {Chore.WARN: _NOW, Chore.FORGET_REPLIES: chores.REPLY_LIFETIME}
+    def _ages(self, sweeping: bool, tx: Transaction) -> dict[Chore, timedelta]:
+        ages = dict.fromkeys([Chore.WARN, Chore.END_DELAY, Chore.AGE_RECEIPT], _NOW)
+        ages[Chore.FORGET_REPLIES] = ages[Chore.CHECK_TOKEN] = chores.REPLY_LIFETIME
+        if runs.any_open(tx):
+            ages[Chore.LAPSE_TURN] = _NOW
         if sweeping:
             ages[Chore.EXPIRE] = _NOW
-        if self._grace.is_over(now):
+        if self._grace.is_over(tx.now):
             ages[Chore.LAPSE] = _NOW
         if self._schedule.retention is not None:
-            ages[Chore.DELETE_TASK] = ages[Chore.PRUNE_EVENTS] = self._schedule.retention
+            ages |= dict.fromkeys(
+                [Chore.DELETE_TASK, Chore.DELETE_RUN, Chore.PRUNE_EVENTS], self._schedule.retention
+            )
         return ages
 
     def _lapse(self, tx: Transaction, task_id: str, age: timedelta) -> int:

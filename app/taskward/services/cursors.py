@@ -10,6 +10,7 @@ from taskward.domain.refusals import Refusal, invalid
 from taskward.wire import Page
 
 Item = TypeVar("Item")
+Found = TypeVar("Found")
 
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
@@ -17,6 +18,14 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}")
 def page_by_numbers(items: list[Item], following: Sequence[int] | None) -> Page[Item]:
     cursor = None if following is None else _encode(" ".join(map(str, following)))
     return Page(items, cursor, has_more=cursor is not None)
+
+
+def page_by_number(
+    found: Sequence[Found], limit: int, place: Callable[[Found], int], show: Callable[[Found], Item]
+) -> Page[Item]:
+    """`found` holds one item more than the limit if the list goes on."""
+    following = [place(found[limit - 1])] if len(found) > limit else None
+    return page_by_numbers([show(each) for each in found[:limit]], following)
 
 
 def page_by_name(found: Sequence[Item], limit: int, name: Callable[[Item], str]) -> Page[Item]:
@@ -32,6 +41,15 @@ def numbers(cursor: str | None, count: int) -> tuple[int, ...] | None:
     if len(parts) != count or not all(map(_NUMBER.fullmatch, parts)):
         raise bad_cursor()
     return tuple(map(int, parts))
+
+
+def number_and_name(cursor: str | None) -> tuple[int, str] | None:
+    if (text := name(cursor)) is None:
+        return None
+    number, _, rest = text.partition(" ")
+    if not _NUMBER.fullmatch(number):
+        raise bad_cursor()
+    return int(number), rest
 
 
 def name(cursor: str | None) -> str | None:

@@ -2,20 +2,37 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from taskward import wire
+from taskward.domain import authority
+from taskward.domain.attention import AttentionRequest
+from taskward.domain.authority import Action
 from taskward.domain.events import EventPageRequest
 from taskward.domain.identity import Caller
 from taskward.domain.task_requests import ClaimRequest, TaskWait
 from taskward.services import feed, tasks
+from taskward.services.attention import list_attention
 from taskward.services.runtime import Runtime
 from taskward.services.service import Call
-from taskward.services.waiters import Topic, claim_topics, feed_topics, task_topic
+from taskward.services.waiters import Topic, Waiter, claim_topics, feed_topics, run_topic, task_topic
 
 R = TypeVar("R")
 
 _STREAM_PAGE = 500
+
+
+class Settle(NamedTuple):
+    """Once woken, a poll looks only after this many quiet seconds, or this many in all."""
+
+    quiet: float
+    longest: float
+
+
+# Facts come in bursts, and each turn is a call of a model.
+_BURST = Settle(quiet=0.5, longest=10)
+# Any event may add to the attention list, and a busy server makes thousands a second.
+_GLANCE = Settle(quiet=0.1, longest=0.5)
 
 
 async def poll(
@@ -25,19 +42,31 @@ async def poll(
     wait: float,
     satisfied: Callable[[R], bool],
     again: Callable[[R], Call[R]] | None = None,
+    settle: Settle | None = None,
 ) -> R:
     """The call's first reply that satisfies, or its last when the time is up."""
     until = asyncio.get_running_loop().time() + wait
     with runtime.waiters.add(call.caller, topics) as waiter:
         while not satisfied(reply := await runtime.run(call)) and await waiter.wait(until):
             waiter.take()
+            if settle is not None:
+                await _let_settle(waiter, settle)
             call = again(reply) if again else call
         return reply
+
+
+async def _let_settle(waiter: Waiter, settle: Settle) -> None:
+    clock = asyncio.get_running_loop().time
+    latest = clock() + settle.longest
+    while clock() < latest and await waiter.wait(min(latest, clock() + settle.quiet)):
+        waiter.take()
 
 
 async def task(runtime: Runtime, caller: Caller, task_id: str, request: TaskWait) -> wire.Task:
     call = tasks.get_task.bind(caller, task_id)
     after = request.after_version
+    if request.wait:
+        authority.require(caller, Action.WAIT)
     if after is None or not request.wait:
         return await runtime.run(call)
     return await poll(runtime, call, [task_topic(task_id)], request.wait, lambda task: task.version > after)
@@ -73,6 +102,19 @@ async def claim(runtime: Runtime, call: Call[wire.Claims], request: ClaimRequest
             del waiter.inbox[:offered]
             if not await waiter.wait(until):
                 return claims
+
+
+async def turn(
+    runtime: Runtime, call: Call[wire.OpenedTurn | None], run_id: str, wait: float
+) -> wire.OpenedTurn | None:
+    return await poll(runtime, call, [run_topic(run_id)], wait, lambda turn: turn is not None, settle=_BURST)
+
+
+async def attention(runtime: Runtime, caller: Caller, request: AttentionRequest) -> wire.Page[wire.Attention]:
+    call = list_attention.bind(caller, request)
+    return await poll(
+        runtime, call, feed_topics(caller), request.wait, lambda page: bool(page.items), settle=_GLANCE
+    )
 
 
 async def stream(

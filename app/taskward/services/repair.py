@@ -6,10 +6,10 @@ from functools import partial
 from taskward.domain.names import REPAIR
 from taskward.domain.refusals import Unavailable
 from taskward.domain.tasks import Status, Task
-from taskward.repository import history, intake, tasks
+from taskward.repository import chains, handoffs, history, intake, tasks
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
-from taskward.services import changes
+from taskward.services import blocks, changes
 from taskward.services.batch import commit_together
 from taskward.wire import AUTHORITY, EventType, State
 
@@ -48,12 +48,26 @@ def replay(tx: Transaction, task_id: str) -> Task | None:
     if not projected_before:
         intake.mark_projected(tx, sent.seq)
         changes.project(tx, sent, REPAIR, EventType.TASK_CREATED)
+        blocks.refresh(tx, sent)
         return sent
     # Someone may have owned it, even finished it. As Submitted, it would get a second owner.
     last = history.last(tx, sent.seq)
     version, fence = (last.version, last.fence) if last else (sent.version, sent.status.fence)
-    lost = Task(sent.seq, version + 1, sent.envelope, Status(State.UNKNOWN, None, AUTHORITY, fence=fence))
+    receipt = handoffs.of_task(tx, sent.id)
+    status = Status(
+        State.UNKNOWN,
+        assignee=None,
+        task_assignment_authority=AUTHORITY,
+        last_modified_at=None,
+        fence=fence,
+        blocked_by=sent.status.blocked_by,
+        has_dependents=True,
+        handoff_id=receipt.id if receipt else None,
+        replaced_by=chains.attempt_id(tx, sent.envelope.chain_id, sent.envelope.attempt + 1),
+    )
+    lost = Task(sent.seq, version + 1, sent.envelope, status)
     changes.project(tx, lost, REPAIR, EventType.TASK_STATE_CHANGED)
+    blocks.refresh_dependents(tx, lost)
     return lost
 
 

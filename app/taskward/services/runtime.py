@@ -8,16 +8,17 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
+from taskward.domain.authority import Action
 from taskward.domain.identity import Caller, token_hash
 from taskward.domain.names import ADMIN
 from taskward.domain.refusals import Unavailable
-from taskward.repository import directory
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
+from taskward.services import admission
 from taskward.services.clocks import Clocks, Schedule
 from taskward.services.metrics import Metrics
 from taskward.services.rate_limit import RateLimit
-from taskward.services.service import Call, revoked
+from taskward.services.service import Call
 from taskward.services.waiters import Waiters
 from taskward.services.watcher import Watcher
 from taskward.services.writer import Writer
@@ -61,7 +62,7 @@ class Runtime:
         watcher = Watcher(watch, self.waiters, await watch(lambda tx: tx.ledger), self._callers.clear)
 
         def announce(tx: Transaction) -> None:
-            self.metrics.observe_events(tx.notices)
+            self.metrics.observe_commit(tx.notices, tx.measures)
             version = None if tx.directory_changed else tx.ledger.directory_version
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(watcher.committed, tx.notices, version)
@@ -87,20 +88,22 @@ class Runtime:
             for pool in (self._readers, self._watcher_thread):
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    async def authenticate(self, token: bytes) -> Caller:
-        """Names a token's identity, and counts the request against its limit."""
+    async def authenticate(self, token: bytes, action: Action | None) -> Caller:
+        """Names a token's identity, and counts the request against its limit.
+
+        A turn's token is let in only for an action on its allowlist. A door that names none keeps it out.
+        """
         digest = token_hash(token)
         caller = _ADMIN if hmac.compare_digest(digest, self._admin_hash) else self._callers.get(digest)
         if caller is None:
-            caller = await self.read(partial(directory.find_caller, digest=digest))
-            if caller is None:
-                raise revoked()
-            self._callers[digest] = caller
+            caller = await self.read(partial(admission.identify, digest=digest, action=action))
+            if caller.grant is None:
+                self._callers[digest] = caller
         self._rate_limit.admit(caller.name)
         return caller
 
     async def run(self, call: Call[R]) -> R:
-        return await (self.write(call, call.size) if call.service.writes else self.read(call))
+        return await (self.write(call, call.size) if call.writes else self.read(call))
 
     async def read(self, job: Callable[[Transaction], R]) -> R:
         return await self._read_in(self._readers, job)

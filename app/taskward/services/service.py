@@ -7,13 +7,14 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, ge
 
 import msgspec
 
-from taskward.domain import authority
 from taskward.domain.authority import Action
+from taskward.domain.confinement import Acting
 from taskward.domain.identity import Caller
 from taskward.domain.refusals import Refusal
-from taskward.repository import directory, replies
+from taskward.repository import replies
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text
+from taskward.services.admission import authorize
 from taskward.wire import Code
 
 P = ParamSpec("P")
@@ -43,7 +44,8 @@ class Service(Generic[P, R]):
 
     def __call__(self, tx: Transaction, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
         authorize(tx, caller, self.action)
-        return self._body(tx, caller, *args, **kwargs)
+        with tx.acting_as(Acting(caller, self.action)):
+            return self._body(tx, caller, *args, **kwargs)
 
     def bind(self, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> "Call[R]":
         return Call(self, caller, args, kwargs)
@@ -69,18 +71,6 @@ def writes(action: Action, **options: Callable[..., Any]) -> _Declare:
     return _Declare(action, writes=True, **options)
 
 
-def authorize(tx: Transaction, caller: Caller, action: Action) -> None:
-    """A process may remember whose a token is, but the database alone says that it is still in force."""
-    stale = caller.checked_at_version != tx.ledger.directory_version
-    if stale and caller.token_id is not None and not directory.token_in_force(tx, caller.token_id):
-        raise revoked()
-    authority.require(caller, action)
-
-
-def revoked() -> Refusal:
-    return Refusal(Code.UNAUTHORIZED, "This token is unknown or was revoked. Ask an operator for a new one.")
-
-
 class Idempotency(NamedTuple):
     key: str
     # The same for two requests exactly when they ask the same thing.
@@ -102,7 +92,14 @@ class Call(Generic[R]):
 
     @property
     def reply_key(self) -> str | None:
-        return self.idempotency and f"{self.caller.name} {self.idempotency.key}"
+        # A turn must not fetch, by its key, a reply that its coordinator got outside the run.
+        run = f"/{self.caller.turn.run_id}" if self.caller.turn else ""
+        return self.idempotency and f"{self.caller.name}{run} {self.idempotency.key}"
+
+    @property
+    def writes(self) -> bool:
+        """What a turn reads is noted, so all its calls write."""
+        return self.service.writes or self.caller.turn is not None
 
     @property
     def task_ids(self) -> Iterable[str]:

@@ -2,34 +2,50 @@
 
 from collections.abc import Collection
 
+from pydantic.alias_generators import to_camel
+
 from taskward import wire
 from taskward.domain import transitions
-from taskward.domain.authority import Action
+from taskward.domain.authority import Action, coordinator_forbidden
 from taskward.domain.fields import PageRequest
 from taskward.domain.identity import Caller
 from taskward.domain.ids import new_id
 from taskward.domain.queues import warning_time
-from taskward.domain.refusals import Refusal
+from taskward.domain.refusals import Refusal, invalid, quoted
+from taskward.domain.runs import Run
 from taskward.domain.task_requests import NewTask, TaskChange, TaskFilter, TaskPageRequest
-from taskward.domain.tasks import submitted
-from taskward.domain.visibility import sees_inside, view
+from taskward.domain.tasks import Dependency, submitted
+from taskward.domain.visibility import is_party, sees_inside, view
 from taskward.repository import directory, history, task_lists
 from taskward.repository.transaction import Transaction
-from taskward.services import changes, cursors
+from taskward.services import access, blocks, changes, cursors, endings, turns
 from taskward.services.claims import check_still_held
 from taskward.services.service import reads, writes
-from taskward.wire import BROADCAST, Code, Kind, State
+from taskward.wire import Code, Intent, Kind, State
 
 
-@writes(Action.SEND_TASK)
+@writes(Action.SEND_TASK, reads_tasks=lambda request: request.depends_on)
 def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
-    _check_recipient(tx, request.to)
+    run = _run_to_join(tx, caller, request)
+    access.check_recipient(tx, request.to, run.team if run else None)
     queue = directory.all_queues(tx).get(request.queue)
     deadline = request.deadline(tx.now, queue.default_ttl_seconds if queue else None)
+    attempts = request.max_attempts or (queue.default_max_attempts if queue else None) or 1
     envelope = request.envelope(
-        new_id(tx.now), caller.name, tx.now, deadline, warning_time(queue, deadline, tx.now)
+        new_id(tx.now),
+        caller.name,
+        tx.now,
+        expires_at=deadline,
+        warn_at=warning_time(queue, deadline, tx.now),
+        from_operator=caller.kind is Kind.OPERATOR,
+        team=run.team if run else None,
+        depends_on=tuple(_dependency(tx, caller, task_id) for task_id in dict.fromkeys(request.depends_on)),
+        max_attempts=run.charter.max_attempts if run else attempts,
+        accept_late_release=run.charter.accept_late_release if run else bool(request.accept_late_release),
     )
     task = submitted(tx.next_event_id, envelope)
+    if run or envelope.depends_on:
+        task = blocks.at_first(tx, task, envelope.depends_on)
     changes.accept(tx, task, caller.name)
     return view(caller, task)
 
@@ -51,24 +67,32 @@ def change_task(
     request: TaskChange,
     versions: Collection[int] | None = None,
 ) -> wire.Task:
-    task = changes.load_to_change(tx, caller, task_id)
+    task = access.load_to_change(tx, caller, task_id)
     changed = transitions.change(caller, task, request, versions, tx.now)
-    changes.store(tx, task, changed, caller.name, request.message, request.data)
+    if changed.state.terminal:
+        # An assignee that ends its own task has stopped. One that is cancelled must still say so.
+        intent = Intent.CANCEL if changed.state is State.CANCELED else None
+        changed = endings.end(tx, task, changed, caller.name, intent, request.message, request.data)
+    else:
+        changes.store(tx, task, changed, caller.name, request.message, request.data)
     return view(caller, changed)
 
 
 @reads(Action.READ_TASK)
 def get_task(tx: Transaction, caller: Caller, task_id: str) -> wire.Task:
-    return view(caller, changes.load(tx, caller, task_id))
+    task, inside = access.load_to_read(tx, caller, task_id)
+    if caller.turn:
+        turns.note_reading(tx, caller, task)
+    return view(caller, task, granted=inside)
 
 
-@reads(Action.READ_TASK)
+@reads(Action.READ_HISTORY)
 def get_history(
     tx: Transaction, caller: Caller, task_id: str, request: PageRequest
 ) -> wire.Page[wire.HistoryEntry]:
     (after,) = cursors.numbers(request.cursor, 1) or (0,)
-    task = changes.load(tx, caller, task_id)
-    if not sees_inside(caller, task):
+    task, inside = access.load_to_read(tx, caller, task_id)
+    if not inside:
         return cursors.page_by_numbers([], None)
     entries, following = history.page(tx, task.seq, after, request.limit)
     return cursors.page_by_numbers(entries, None if following is None else [following])
@@ -86,16 +110,27 @@ def count_tasks(tx: Transaction, caller: Caller, request: TaskFilter) -> wire.Co
     return wire.Counts(**{state.name.lower(): count for state, count in counts.items()})
 
 
-def _check_recipient(tx: Transaction, name: str) -> None:
-    if name == BROADCAST:
-        return
-    agent = directory.get_agent(tx, name)
-    if agent is None:
-        fault = f"is not registered. Register it with `taskward agent add {name}`, or broadcast to `*`"
-    elif not agent.active:
-        fault = "is disabled. Choose another agent"
-    elif agent.kind is not Kind.AGENT:
-        fault = f"is an {agent.kind}, and only agents take tasks. Choose an agent"
-    else:
-        return
-    raise Refusal(Code.UNKNOWN_RECIPIENT, f"`to` names `{name}`, which {fault}.")
+def _run_to_join(tx: Transaction, caller: Caller, request: NewTask) -> Run | None:
+    if request.run_id is None:
+        if caller.turn:
+            raise coordinator_forbidden(f"send a task outside its run; give the `runId` {caller.turn.run_id}")
+        return None
+    run = access.load_run(tx, caller, request.run_id)
+    run.check_steered_by(caller, "send its tasks")
+    run.check_open()
+    for name in ("max_attempts", "accept_late_release"):
+        if getattr(request, name) not in (None, getattr(run.charter, name)):
+            raise invalid(to_camel(name), "comes from the run, which only an operator sets; leave it out")
+    return run
+
+
+def _dependency(tx: Transaction, caller: Caller, task_id: str) -> Dependency:
+    try:
+        task, inside = access.load_to_read(tx, caller, task_id)
+    except Refusal as refusal:
+        if refusal.code is not Code.NOT_FOUND:
+            raise
+        raise invalid("dependsOn", f"lists `{quoted(task_id)}`, which is no task that you may see") from None
+    # An open broadcast is readable now, but its result will be its winner's and its originator's alone.
+    readable = is_party(caller, task) or (inside and not sees_inside(caller, task))
+    return Dependency(task.id, task.envelope.chain_id, readable)

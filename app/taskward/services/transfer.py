@@ -5,22 +5,28 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from taskward.domain import imports
 from taskward.domain.content import parse_json
+from taskward.domain.handoffs import open_receipt
 from taskward.domain.identity import Caller
+from taskward.domain.ids import new_id
 from taskward.domain.limits import BATCH_BYTES
 from taskward.domain.names import ADMIN, IMPORT
 from taskward.domain.queues import warning_time
-from taskward.domain.refusals import Refusal, quoted
+from taskward.domain.refusals import Refusal, invalid
+from taskward.domain.tasks import Dependency, Task
 from taskward.domain.visibility import view
-from taskward.repository import directory, intake, tasks
+from taskward.repository import chains, directory, handoffs, intake, tasks
 from taskward.repository.database import Database
-from taskward.services import changes
-from taskward.wire import Kind, State
+from taskward.repository.transaction import Transaction
+from taskward.services import blocks, changes, receipts
+from taskward.wire import Intent, Kind, ReceiptState, State
 
 _BATCH_LINES = 200
 _MAX_FAULTS = 20
+_REPLACEABLE = [state for state in State if not state.live and state is not State.COMPLETED]
 _READS_EVERYTHING = Caller(ADMIN, Kind.OPERATOR)
 
 # A line's number, and its text in UTF-8.
@@ -52,6 +58,12 @@ def export_lines(database: Database) -> Iterator[bytes]:
                 fields["leased"] = True
             if task.lease is not None:
                 fields["leaseSeconds"] = float(task.lease.seconds)
+            if task.status.plan_pending:
+                fields["planPending"] = True
+            if task.envelope.link is not None:
+                fields["fenceFloor"] = task.envelope.link.fence_floor
+            if task.status.handoff_id and (handoff := handoffs.of_task(tx, task.id)) and handoff.receipt.open:
+                fields["handoffOpen"] = True
             line = msgspec.json.encode(fields)
             # Python's `splitlines`, and some editors, would end a line at these.
             for character in "\x85\u2028\u2029":
@@ -59,27 +71,54 @@ def export_lines(database: Database) -> Iterator[bytes]:
             yield line + b"\n"
 
 
-def check_lines(lines: NumberedLines, max_nesting: int) -> int:
+def check_lines(database: Database, lines: NumberedLines) -> int:
     """Counts a file's tasks, or raises `BadLines`. It comes first, so that a bad file imports nothing."""
     faults: list[str] = []
     bad = 0
     seen: dict[str, tuple[int, bytes]] = {}
+    forks = _Forks(database)
     for number, raw in lines:
         try:
-            line = imports.read_line(fields := parse_json(raw, max_nesting))
+            line = imports.read_line(fields := parse_json(raw, database.limits.nesting))
             digest = hashlib.sha256(msgspec.json.encode(fields, order="sorted")).digest()
             first, first_digest = seen.setdefault(line.id, (number, digest))
-            if first_digest == digest:
-                continue
-            fault = f"`id` {quoted(line.id)} names another task on line {first}; keep one, or change an id."
+            if first_digest != digest:
+                raise invalid("id", f"names another task on line {first}; keep one, or change an id")
+            forks.check(line)
         except Refusal as refusal:
-            fault = refusal.detail.replace("`request` ", "It ")
-        bad += 1
-        if len(faults) < _MAX_FAULTS:
-            faults.append(f"line {number}: {fault}")
+            bad += 1
+            if len(faults) < _MAX_FAULTS:
+                faults.append(f"line {number}: {refusal.detail.replace('`request` ', 'It ')}")
     if bad:
         raise BadLines(faults, bad)
     return len(seen)
+
+
+class _Forks:
+    """Refuses a line that would fork a chain, in the file or against what the database holds."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._places: dict[tuple[str, int], str] = {}
+        self._successors: dict[str, str | None] = {}
+
+    def check(self, line: imports.Line) -> None:
+        if line.replaced_by is not None and line.state not in _REPLACEABLE:
+            raise invalid("replacedBy", "is set on a task that has not ended, or that completed; remove it")
+        self._successors[line.id] = line.replaced_by
+        if (link := line.link) is None:
+            return
+        with self._database.read() as tx:
+            if tasks.exists(tx, line.id):
+                return
+            stored = tasks.get(tx, link.replaces)
+            holder = chains.attempt_id(tx, link.chain_id, link.attempt)
+        successor = stored.status.replaced_by if stored else self._successors.get(link.replaces, line.id)
+        holder = holder or self._places.setdefault((link.chain_id, link.attempt), line.id)
+        if successor != line.id or holder != line.id:
+            raise invalid(
+                "replacesTaskId", "names a task that this one does not replace here; leave the line out"
+            )
 
 
 def import_lines(database: Database, lines: NumberedLines, progress: Callable[[int], None]) -> Imported:
@@ -93,13 +132,59 @@ def import_lines(database: Database, lines: NumberedLines, progress: Callable[[i
                     report.present += 1
                     continue
                 known.add(line.id)
-                warn_at = warning_time(directory.all_queues(tx).get(line.queue), line.expires_at, tx.now)
-                task = imports.imported(line, tx.next_event_id, tx.now, warn_at)
-                changes.accept(tx, task, IMPORT)
+                task = _import(tx, line)
                 report.added += 1
                 report.owner_unknown += task.owner_unknown
         progress(len(batch))
     return report
+
+
+def _import(tx: Transaction, line: imports.Line) -> Task:
+    sender = directory.get_agent(tx, line.originator)
+    depends_on = [
+        Dependency(task_id, other.envelope.chain_id if (other := tasks.get(tx, task_id)) else task_id, True)
+        for task_id in dict.fromkeys(line.depends_on)
+    ]
+    task = imports.imported(
+        line,
+        tx.next_event_id,
+        tx.now,
+        warn_at=warning_time(directory.all_queues(tx).get(line.queue), line.expires_at, tx.now),
+        from_operator=sender is not None and sender.kind is Kind.OPERATOR,
+        depends_on=tuple(depends_on),
+    )
+    waits_for = [block.id for block in line.blocked_by if block.kind == "handoff"]
+    if waits_for and not handoffs.open_in_chain(tx, task.envelope.chain_id):
+        _stand_in(tx, task, waits_for[0], line.replaces_task_id or task.id)
+    if line.handoff_open:
+        task = task.marked(handoff_id=_stand_in(tx, task, line.handoff_id, task.id))
+    if task.state is State.SUBMITTED and (line.blocked_by or line.link):
+        unmet = {block.id for block in line.blocked_by if block.kind == "task"}
+        task = blocks.at_first(tx, task, [each for each in depends_on if each.task_id in unmet])
+    # A line before it may depend on it.
+    awaited = bool(chains.waiting_for(tx, task.envelope.chain_id))
+    task = replace(task.marked(has_dependents=awaited), seq=tx.next_event_id)
+    changes.accept(tx, task, IMPORT)
+    blocks.refresh_dependents(tx, task)
+    return task
+
+
+def _stand_in(tx: Transaction, task: Task, wanted_id: str | None, task_id: str) -> str:
+    """Receipts don't move, and nobody here saw the execution stop. Only an operator can say that it has."""
+    if (known := handoffs.of_task(tx, task_id)) is not None:
+        return known.id
+    receipt_id = wanted_id if wanted_id and handoffs.get(tx, wanted_id) is None else new_id(tx.now)
+    opened = open_receipt(receipt_id, tx.next_event_id, task, Intent.CANCEL, tx.now)
+    unproved = opened.changed(
+        task_id=task_id,
+        replacement_task_id=task.status.replaced_by if task_id == task.id else task.id,
+        holder=None,
+        state=ReceiptState.UNKNOWN,
+        open=True,
+        released_at=None,
+    )
+    receipts.store(tx, None, unproved, IMPORT)
+    return receipt_id
 
 
 def _batches(lines: NumberedLines, max_nesting: int) -> Iterator[list[imports.Line]]:

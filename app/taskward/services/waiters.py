@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from taskward.domain import authority
+from taskward.domain.authority import Action
 from taskward.domain.events import Notice, audiences_of
-from taskward.domain.identity import Caller
+from taskward.domain.identity import Caller, TaskGrant
 from taskward.domain.task_requests import ClaimRequest
-from taskward.services.service import revoked
-from taskward.wire import BROADCAST
+from taskward.services.admission import revoked
+from taskward.wire import BROADCAST, EventType, State
 
 Topic = tuple[str, str]
 
@@ -18,6 +20,10 @@ _INBOX = 1000
 
 def task_topic(task_id: str) -> Topic:
     return "task", task_id
+
+
+def run_topic(run_id: str) -> Topic:
+    return "run", run_id
 
 
 def feed_topics(caller: Caller) -> list[Topic]:
@@ -93,6 +99,9 @@ class Waiters:
     def add(
         self, caller: Caller, topics: Sequence[Topic], claim: ClaimRequest | None = None
     ) -> Iterator[Waiter]:
+        authority.require(caller, Action.WAIT)
+        if isinstance(caller.grant, TaskGrant):
+            topics = [*topics, ("grant", caller.grant.task_id)]
         waiter = Waiter(caller, claim)
         waiter.closing = self._closing
         self._all.add(waiter)
@@ -118,6 +127,10 @@ class Waiters:
             topics = [_EVERYTHING, *(("feed", audience) for audience in notice.audience)]
             if notice.event.task_id is not None:
                 topics.append(task_topic(notice.event.task_id))
+                if notice.event.type == EventType.TASK_STATE_CHANGED:
+                    self._dismiss(self._by_topic.get(("grant", notice.event.task_id), ()), notice)
+            elif notice.event.run_id is not None:
+                topics.append(run_topic(notice.event.run_id))
             if notice.claim_key is not None:
                 topics.append(("key", notice.claim_key))
             for waiter in {waiter for topic in topics for waiter in self._by_topic.get(topic, ())}:
@@ -132,8 +145,12 @@ class Waiters:
         return {waiter.caller.token_id for waiter in self._all if waiter.caller.token_id is not None}
 
     def dismiss(self, token_ids: Collection[str]) -> None:
-        for waiter in self._all:
-            if waiter.caller.token_id in token_ids:
+        self._dismiss(waiter for waiter in self._all if waiter.caller.token_id in token_ids)
+
+    def _dismiss(self, waiters: Iterable[Waiter], notice: Notice | None = None) -> None:
+        # The claim that a task's token was issued under may be announced after the token is first used.
+        if notice is None or notice.event.state is not State.WORKING:
+            for waiter in waiters:
                 waiter.revoked = True
                 waiter.rouse()
 
@@ -148,7 +165,7 @@ class Waiters:
         if notice.offer is None:
             return
         chosen = None
-        for waiter in self._by_topic.get(("claim", notice.offer.to), ()):
+        for waiter in (each for to in notice.offer.to for each in self._by_topic.get(("claim", to), ())):
             if waiter.claim is not None and waiter.claim.accepts(waiter.caller.name, notice.offer):
                 if len(waiter.inbox) < waiter.claim.limit:
                     chosen = waiter

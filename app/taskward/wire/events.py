@@ -13,6 +13,20 @@ class EventType(StrEnum):
     TASK_STATE_CHANGED = "TASK_STATE_CHANGED"
     TASK_UPDATED = "TASK_UPDATED"
     TASK_EXPIRING = "TASK_EXPIRING"
+    TASK_UNBLOCKED = "TASK_UNBLOCKED"
+    HANDOFF_CHANGED = "HANDOFF_CHANGED"
+    MESSAGE_SENT = "MESSAGE_SENT"
+    RUN_CREATED = "RUN_CREATED"
+    RUN_REVISED = "RUN_REVISED"
+    RUN_PAUSED = "RUN_PAUSED"
+    RUN_STOPPED = "RUN_STOPPED"
+    RUN_RESUMED = "RUN_RESUMED"
+    RUN_NEEDS_ATTENTION = "RUN_NEEDS_ATTENTION"
+    RUN_CERTIFIED = "RUN_CERTIFIED"
+    RUN_SUMMARY = "RUN_SUMMARY"
+    RUN_CLOSED = "RUN_CLOSED"
+    TURN_STARTED = "TURN_STARTED"
+    TURN_ENDED = "TURN_ENDED"
 
 
 class Event(Shape, frozen=True):
@@ -27,8 +41,10 @@ class Event(Shape, frozen=True):
     run_id: str | None
     handoff_id: str | None
     message_id: str | None
+    turn_id: str | None
+    certificate_id: str | None
     previous_state: State | None
-    state: State | None
+    state: Annotated[State | None, doc("A task's state, never a receipt's or a run's.")]
     assignee: str | None
     version: int | None
     last_modified_at: datetime | None

@@ -19,6 +19,7 @@ class Code(StrEnum):
         return member
 
     UNAUTHORIZED = "unauthorized", 401
+    COORDINATOR_FORBIDDEN = "coordinator_forbidden", 403
     FORBIDDEN = "forbidden", 403
     NOT_ASSIGNEE = "not_assignee", 403
     NOT_ORIGINATOR = "not_originator", 403
@@ -26,17 +27,27 @@ class Code(StrEnum):
     NOT_FOUND = "not_found", 404
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
     ALREADY_CLAIMED = "already_claimed", 409
+    ALREADY_REPLACED = "already_replaced", 409
     BLOCKED = "blocked", 409
+    COORDINATOR_NO_NEW_WORK_FACTS = "coordinator_no_new_work_facts", 409
     FENCED = "fenced", 409
     INVALID_TRANSITION = "invalid_transition", 409
     NAME_TAKEN = "name_taken", 409
+    NOT_DELIVERABLE = "not_deliverable", 409
     OWNER_UNKNOWN = "owner_unknown", 409
+    PLAN_NOT_APPROVED = "plan_not_approved", 409
+    PROOF_REQUIRED = "proof_required", 409
+    RUN_CLOSED = "run_closed", 409
+    RUN_PAUSED = "run_paused", 409
     STATE_MISMATCH = "state_mismatch", 409
+    TURN_OPEN = "turn_open", 409
     CURSOR_EXPIRED = "cursor_expired", 410
     VERSION_MISMATCH = "version_mismatch", 412
     TOO_LARGE = "too_large", 413
+    CHECK_REQUIRED = "check_required", 422
     IDEMPOTENCY_KEY_REUSED = "idempotency_key_reused", 422
     INVALID_REQUEST = "invalid_request", 422
+    OUTPUT_REQUIRED = "output_required", 422
     UNKNOWN_RECIPIENT = "unknown_recipient", 422
     RATE_LIMITED = "rate_limited", 429
     INTERNAL_ERROR = "internal_error", 500
@@ -50,6 +61,19 @@ class FieldError(Shape, frozen=True):
     message: str
 
 
+class Blocker(Shape, frozen=True):
+    """One reason why a run can't close as asked."""
+
+    code: Annotated[
+        str,
+        doc(
+            "`run_paused`, `stale_revision`, `nothing_completed`, `task_missing`, `task_live`, "
+            "`task_not_completed`, `no_evidence`, `check_not_passed` or `open_receipt`."
+        ),
+    ]
+    task_id: str | None
+
+
 class Problem(Shape, frozen=True, omit_defaults=True):
     """A refusal or a failure."""
 
@@ -61,3 +85,4 @@ class Problem(Shape, frozen=True, omit_defaults=True):
     detail: Annotated[str, doc("What happened, and what to do next.")]
     task: Annotated[Task | None, doc("The task as it is now, on a conflict about one.")] = None
     errors: Annotated[list[FieldError] | None, doc("The fields at fault, on `invalid_request`.")] = None
+    blockers: Annotated[list[Blocker] | None, doc("On `not_deliverable`.")] = None

@@ -103,9 +103,9 @@ class Task(Shape, frozen=True, kw_only=True):
     expires_at: Annotated[datetime | None, doc("The deadline. Activity never renews it.")]
     run_id: str | None
     depends_on: list[str]
-    requires_plan: bool | None
-    max_attempts: int | None
-    accept_late_release: bool | None
+    requires_plan: bool
+    max_attempts: int
+    accept_late_release: bool
 
     sent_at: Annotated[datetime, owned("When the server accepted the task.")]
     state: Annotated[State, owned("Changed only by a transition.")]
@@ -132,12 +132,14 @@ class Task(Shape, frozen=True, kw_only=True):
     output: Annotated[Any, owned("The result.")]
     artifacts: Annotated[list[Artifact], owned("More of the result. The list only grows.")]
     check: Annotated[Check | None, owned("The command that tested the result.")]
-    attempt: Annotated[int, owned("The task's place in its chain of attempts.")]
+    chain_id: Annotated[str, owned("The id of the first attempt, which names the whole chain.")]
+    attempt: Annotated[int, owned("The task's place in its chain, from 1.")]
     not_before: Annotated[datetime | None, owned("A retry cannot be claimed before this time.")]
     replaces_task_id: Annotated[str | None, owned("The attempt before this one.")]
     replaced_by: Annotated[str | None, owned("The attempt after this one.")]
     blocked_by: Annotated[list[Block], owned("Nobody can claim the task while this is not empty.")]
     handoff_id: Annotated[str | None, owned("The receipt for stopping this task's execution.")]
+    removed_from_scope: Annotated[bool, owned("An operator said that its run can be delivered without it.")]
     plan: Annotated[Any, owned("The assignee's latest plan.")]
     approved: Annotated[bool | None, owned("The originator's verdict on that plan.")]
 

@@ -1,0 +1,84 @@
+"""How tasks refer to each other: as attempts of one chain, and by depending on a chain.
+
+Both stand apart from the tasks' rows, so they outlive one that is lost.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from taskward.domain.tasks import Status, Task
+from taskward.repository.schema import attempts, dependencies, tasks
+from taskward.repository.transaction import RowWrite, Transaction
+from taskward.wire import State
+
+_ADD_ATTEMPT = RowWrite(attempts)
+_ADD_DEPENDENCY = RowWrite(dependencies)
+_IDS = sa.bindparam("ids", expanding=True, type_=sa.Text)
+_ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.task_id).where(attempts.c.chain_id.in_(_IDS))
+_STATUSES = sa.select(tasks.c.id, tasks.c.status).where(tasks.c.id.in_(_IDS))
+_OWNED = sa.exists().where(tasks.c.assignee == sa.bindparam("agent"))
+_GRANTED = sa.select(
+    sa.or_(
+        _OWNED.where(
+            attempts.c.chain_id == sa.bindparam("chain"),
+            attempts.c.attempt > sa.bindparam("attempt"),
+            tasks.c.id == attempts.c.task_id,
+        ),
+        _OWNED.where(
+            dependencies.c.chain_id == sa.bindparam("chain"),
+            dependencies.c.readable,
+            tasks.c.id == dependencies.c.task_id,
+        ),
+    )
+)
+
+
+class Last(NamedTuple):
+    """The task through which a chain counts."""
+
+    id: str
+    status: Status
+
+
+def link(tx: Transaction, task: Task) -> None:
+    """The key of `attempts` is what makes a fork impossible, whatever the code above does."""
+    envelope = task.envelope
+    if envelope.link is not None:
+        tx.stage(
+            _ADD_ATTEMPT, {"chain_id": envelope.chain_id, "attempt": envelope.attempt, "task_id": task.id}
+        )
+    for chain_id, readable in {each.chain_id: each.readable for each in envelope.depends_on}.items():
+        tx.stage(_ADD_DEPENDENCY, {"chain_id": chain_id, "task_id": task.id, "readable": readable})
+
+
+def last_of(tx: Transaction, chain_ids: Collection[str]) -> dict[str, Last]:
+    """A chain whose last task has no row is left out."""
+    tx.flush()
+    last_ids = {chain_id: chain_id for chain_id in chain_ids}
+    last_ids.update(tx.peek_among(_ATTEMPTS.order_by(attempts.c.attempt), chain_ids))
+    statuses = dict(tx.peek_among(_STATUSES, last_ids.values()))
+    return {
+        chain_id: Last(task_id, msgspec.json.decode(statuses[task_id], type=Status))
+        for chain_id, task_id in last_ids.items()
+        if task_id in statuses
+    }
+
+
+def attempt_id(tx: Transaction, chain_id: str, attempt: int) -> str | None:
+    place = attempts.c.chain_id == chain_id, attempts.c.attempt == attempt
+    return next((task_id for (task_id,) in tx.query(sa.select(attempts.c.task_id).where(*place))), None)
+
+
+def waiting_for(tx: Transaction, chain_id: str) -> list[str]:
+    waiting = sa.select(tasks.c.id).join_from(dependencies, tasks, tasks.c.id == dependencies.c.task_id)
+    waiting = waiting.where(dependencies.c.chain_id == chain_id, tasks.c.state == State.SUBMITTED.value)
+    return [task_id for (task_id,) in tx.query(waiting.order_by(tasks.c.seq))]
+
+
+def grants_reading(tx: Transaction, agent: str, task: Task) -> bool:
+    """Whether the agent owns a later attempt of the task, or a task that depends on its chain."""
+    values = {"agent": agent, "chain": task.envelope.chain_id, "attempt": task.envelope.attempt}
+    return bool(tx.query(_GRANTED, values)[0][0])

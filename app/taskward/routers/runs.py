@@ -1,0 +1,151 @@
+"""Runs, turns, certificates, and what needs a person."""
+
+from fastapi import Response
+
+from taskward import wire
+from taskward.domain.attention import AttentionRequest
+from taskward.domain.authority import Action
+from taskward.domain.fields import Nothing, PageRequest
+from taskward.domain.runs import (
+    CompletionRequest,
+    NewRun,
+    RunMessage,
+    RunPageRequest,
+    TurnChange,
+    TurnRequest,
+)
+from taskward.routers.exchange import Authenticated
+from taskward.routers.table import Routes
+from taskward.services import certificates, polls, runs, turns
+from taskward.services.service import Service
+from taskward.wire import Code
+
+route = Routes("Runs")
+
+_RUN = "/v1/runs/{id:text}"
+
+
+async def _steer(http: Authenticated, service: Service[[str], wire.Run]) -> Response:
+    await http.body(Nothing)
+    return http.reply(await http.run(service, http.path("id")))
+
+
+@route("POST", "/v1/runs", body=NewRun, reply=wire.Run, status=201, refusals=[Code.UNKNOWN_RECIPIENT])
+async def start_run(http: Authenticated) -> Response:
+    """Starts a team's attempt at one goal. For operators."""
+    return http.reply(await http.run(runs.start_run, await http.body(NewRun)), 201)
+
+
+@route("GET", "/v1/runs", query=RunPageRequest, reply=wire.Page[wire.Run])
+async def list_runs(http: Authenticated) -> Response:
+    """Lists the runs that the caller may see, newest first."""
+    return http.reply(await http.run(runs.list_runs, http.query(RunPageRequest)))
+
+
+@route("GET", _RUN, reply=wire.Run)
+async def get_run(http: Authenticated) -> Response:
+    """Reads a run."""
+    return http.reply(await http.run(runs.get_run, http.path("id")))
+
+
+@route("POST", f"{_RUN}/pause", reply=wire.Run, refusals=[Code.RUN_CLOSED])
+async def pause_run(http: Authenticated) -> Response:
+    """Allows no new claim or turn. What is running goes on. For operators."""
+    return await _steer(http, runs.pause_run)
+
+
+@route("POST", f"{_RUN}/stop", reply=wire.Run, refusals=[Code.RUN_CLOSED])
+async def stop_run(http: Authenticated) -> Response:
+    """Pauses, and hands every Working task off to a replacement. For operators."""
+    return await _steer(http, runs.stop_run)
+
+
+@route("POST", f"{_RUN}/resume", reply=wire.Run, refusals=[Code.RUN_CLOSED])
+async def resume_run(http: Authenticated) -> Response:
+    """Starts a new generation, voids an open turn, and clears the need for attention. For operators."""
+    return await _steer(http, runs.resume_run)
+
+
+@route("POST", f"{_RUN}/archive", reply=wire.Run, refusals=[Code.RUN_CLOSED])
+async def archive_run(http: Authenticated) -> Response:
+    """Abandons the run: cancels its live tasks, and certifies it `cancelled`. For operators."""
+    return await _steer(http, certificates.archive_run)
+
+
+@route(
+    "POST", f"{_RUN}/messages", body=RunMessage, reply=wire.Message, status=201, refusals=[Code.RUN_CLOSED]
+)
+async def message_run(http: Authenticated) -> Response:
+    """Tells the coordinator something, which wakes it and clears the need for attention. For operators."""
+    return http.reply(await http.run(runs.message_run, http.path("id"), await http.body(RunMessage)), 201)
+
+
+@route(
+    "POST",
+    f"{_RUN}/turns",
+    body=TurnRequest,
+    reply=wire.OpenedTurn,
+    status=201,
+    otherwise=(204, None),
+    refusals=[Code.TURN_OPEN, Code.RUN_CLOSED, Code.FENCED],
+)
+async def open_turn(http: Authenticated) -> Response:
+    """Opens the coordinator's next turn, if there is a fact that no ended turn began with. Else 204."""
+    request, run_id = await http.body(TurnRequest), http.path("id")
+    call = http.bind(turns.open_turn, run_id, request)
+    return http.reply(await http.while_connected(polls.turn(http.runtime, call, run_id, request.wait)), 201)
+
+
+@route("GET", f"{_RUN}/turns", query=PageRequest, reply=wire.Page[wire.Turn])
+async def list_turns(http: Authenticated) -> Response:
+    """Lists a run's turns, oldest first."""
+    return http.reply(await http.run(turns.list_turns, http.path("id"), http.query(PageRequest)))
+
+
+@route("PATCH", _RUN + "/turns/{turnId:text}", body=TurnChange, reply=wire.Turn, refusals=[Code.FENCED])
+async def change_turn(http: Authenticated) -> Response:
+    """Ends a turn, or renews its lease. It takes the coordinator's own token, not the turn's."""
+    change = await http.body(TurnChange)
+    return http.reply(await http.run(turns.change_turn, http.path("id"), http.path("turnId"), change))
+
+
+@route(
+    "GET",
+    f"{_RUN}/observation",
+    reply=wire.Observation,
+    refusals=[Code.COORDINATOR_NO_NEW_WORK_FACTS],
+    action=Action.OBSERVE,
+)
+async def observe_run(http: Authenticated) -> Response:
+    """A new observation, for a turn's token, if the revision has moved. A second refusal ends the turn."""
+    return http.reply(await http.run(turns.observe, http.path("id")))
+
+
+@route(
+    "POST",
+    f"{_RUN}/completion",
+    body=CompletionRequest,
+    reply=wire.Certificate,
+    status=201,
+    otherwise=(200, wire.Certificate),
+    refusals=[Code.NOT_DELIVERABLE],
+    action=Action.REQUEST_COMPLETION,
+)
+async def request_completion(http: Authenticated) -> Response:
+    """Asks for the run to close. The server judges. A closed run answers 200 with its certificate."""
+    request = await http.body(CompletionRequest)
+    completion = await http.run(certificates.request_completion, http.path("id"), request)
+    return http.reply(completion.certificate, 201 if completion.issued_now else 200)
+
+
+@route("GET", f"{_RUN}/certificate", reply=wire.Certificate)
+async def get_certificate(http: Authenticated) -> Response:
+    """Reads the certificate of a run that has closed."""
+    return http.reply(await http.run(certificates.get_certificate, http.path("id")))
+
+
+@route("GET", "/v1/attention", query=AttentionRequest, reply=wire.Page[wire.Attention])
+async def list_attention(http: Authenticated) -> Response:
+    """Lists what needs a person, oldest first. With `wait` it answers as soon as there is something."""
+    waiting = polls.attention(http.runtime, http.caller, http.query(AttentionRequest))
+    return http.reply(await http.while_connected(waiting))

@@ -1,0 +1,70 @@
+"""Loads what a caller names, if that caller may see it."""
+
+from taskward.domain import visibility
+from taskward.domain.authority import coordinator_forbidden
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import Refusal, not_found, quoted
+from taskward.domain.runs import Run
+from taskward.domain.tasks import Task, Team
+from taskward.repository import chains, directory, runs, tasks
+from taskward.repository.transaction import Transaction
+from taskward.services import endings
+from taskward.wire import BROADCAST, Code, Kind
+
+
+def load_to_read(tx: Transaction, caller: Caller, task_id: str) -> tuple[Task, bool]:
+    """The task, and whether the caller may read its notes, history and result."""
+    task = _load(tx, caller, task_id)
+    inside = visibility.sees_inside(caller, task) or chains.grants_reading(tx, caller.name, task)
+    if not inside and not visibility.sees(caller, task):
+        raise not_found("task", task_id)
+    return task, inside
+
+
+def load_to_change(tx: Transaction, caller: Caller, task_id: str) -> Task:
+    """An overdue task expires first, as if a sweep had come just before, and stays so when refused."""
+    task = _load(tx, caller, task_id)
+    if not visibility.sees(caller, task) and not chains.grants_reading(tx, caller.name, task):
+        raise not_found("task", task_id)
+    expired = endings.expire_if_overdue(tx, task)
+    if expired is None:
+        return task
+    tx.keep()
+    return expired
+
+
+def load_run(tx: Transaction, caller: Caller, run_id: str) -> Run:
+    if caller.turn and caller.turn.run_id != run_id:
+        raise coordinator_forbidden("reach outside its run")
+    run = runs.get(tx, run_id)
+    if run is None or not run.visible_to(caller):
+        raise not_found("run", run_id)
+    return run
+
+
+def check_recipient(tx: Transaction, name: str, team: Team | None = None, field: str = "to") -> None:
+    if name == BROADCAST:
+        return
+    if team is not None and name == team.coordinator:
+        raise coordinator_forbidden("be given a task of its run")
+    agent = directory.get_agent(tx, name)
+    if team is not None and name not in team.members:
+        fault = f"is not a member of the run. Choose one of: {', '.join(team.members)}"
+    elif agent is None:
+        fault = f"is not registered. Register it with `taskward agent add {name}`"
+    elif not agent.active:
+        fault = "is disabled. Choose another agent"
+    elif agent.kind is not Kind.AGENT:
+        fault = f"is an {agent.kind}, and only agents take tasks. Choose an agent"
+    else:
+        return
+    raise Refusal(Code.UNKNOWN_RECIPIENT, f"`{field}` names `{name}`, which {fault}.")
+
+
+def _load(tx: Transaction, caller: Caller, task_id: str) -> Task:
+    task = tasks.get(tx, task_id)
+    if caller.turn and (task is None or task.envelope.run_id != caller.turn.run_id):
+        raise coordinator_forbidden(f"reach `{quoted(task_id)}`, which is no task of its run")
+    if task is None:
+        raise not_found("task", task_id)
+    return task

@@ -1,0 +1,84 @@
+"""Handing a task off, and the receipt's way to its close."""
+
+from collections.abc import Collection
+
+from taskward import wire
+from taskward.domain import handoffs as rules
+from taskward.domain import transitions
+from taskward.domain.authority import Action
+from taskward.domain.handoffs import DecisionRequest, Handoff, HandoffRequest, ReceiptPageRequest, StopReport
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import not_found
+from taskward.domain.runs import Fact
+from taskward.repository import chains, handoffs, tasks
+from taskward.repository.transaction import Transaction
+from taskward.services import access, cursors, endings, receipts, run_log
+from taskward.services.service import reads, writes
+from taskward.wire import Decision, Intent, State
+
+
+@writes(Action.HAND_OFF, reads_tasks=lambda task_id, *_, **__: [task_id])
+def hand_off(
+    tx: Transaction,
+    caller: Caller,
+    task_id: str,
+    request: HandoffRequest,
+    versions: Collection[int] | None = None,
+) -> wire.Receipt:
+    task = access.load_to_change(tx, caller, task_id)
+    transitions.check_expectations(caller, task, None, versions)
+    rules.check_may_hand_off(caller, task, request)
+    if task.envelope.run_id is not None:
+        run_log.stored(tx, task.envelope.run_id).check_open()
+    if request.to is not None:
+        access.check_recipient(tx, request.to, task.envelope.team)
+    return endings.hand_off(tx, task, request, caller.name, Intent(request.action)).receipt
+
+
+@writes(Action.REPORT_STOP)
+def report_stop(tx: Transaction, caller: Caller, handoff_id: str, request: StopReport) -> wire.Receipt:
+    handoff = receipts.apply_clocks(tx, _load(tx, caller, handoff_id))
+    reported = rules.report(caller, handoff, request, tx.next_event_id, tx.now)
+    receipts.store(tx, handoff, reported, caller.name)
+    return reported.receipt
+
+
+@writes(Action.RESOLVE_RECEIPT)
+def resolve(tx: Transaction, caller: Caller, handoff_id: str, request: DecisionRequest) -> wire.Receipt:
+    handoff = receipts.apply_clocks(tx, _load(tx, caller, handoff_id))
+    decided = rules.decide(caller, handoff, request, tx.next_event_id, tx.now)
+    receipts.store(tx, handoff, decided, caller.name)
+    if request.decision is Decision.KEEP_STOPPED:
+        for last in chains.last_of(tx, [handoff.chain_id]).values():
+            if last.status.state is State.SUBMITTED and (waiting := tasks.get(tx, last.id)):
+                endings.cancel(tx, waiting, caller.name, Intent.CANCEL, Decision.KEEP_STOPPED.value)
+    if handoff.team is not None and decided is not handoff:
+        run_log.add_fact(tx, handoff.team.run_id, Fact.OPERATOR_EDIT, caller.name, handoff_id=handoff.id)
+    return decided.receipt
+
+
+@reads(Action.READ_RECEIPTS)
+def get_receipt(tx: Transaction, caller: Caller, handoff_id: str) -> wire.Receipt:
+    return rules.aged(_load(tx, caller, handoff_id), tx.now).receipt
+
+
+@reads(Action.READ_RECEIPTS)
+def list_receipts(tx: Transaction, caller: Caller, request: ReceiptPageRequest) -> wire.Page[wire.Receipt]:
+    (before,) = cursors.numbers(request.cursor, 1) or (None,)
+    found = handoffs.page(tx, caller, request, before, request.limit + 1)
+    return cursors.page_by_number(
+        found, request.limit, lambda h: h.seq, lambda h: rules.aged(h, tx.now).receipt
+    )
+
+
+def _load(tx: Transaction, caller: Caller, handoff_id: str) -> Handoff:
+    handoff = handoffs.get(tx, handoff_id)
+    if handoff is None or not (handoff.visible_to(caller) or _waits_for(tx, caller, handoff)):
+        raise not_found("receipt", handoff_id)
+    return handoff
+
+
+def _waits_for(tx: Transaction, caller: Caller, handoff: Handoff) -> bool:
+    """Whoever is sent the replacement may see what holds it back."""
+    last = chains.last_of(tx, [handoff.chain_id]).get(handoff.chain_id)
+    return last is not None and last.status.assignee == caller.name

@@ -1,0 +1,44 @@
+"""Stores a change of a receipt with all that follows from it."""
+
+from taskward.domain.events import notice
+from taskward.domain.handoffs import Handoff, aged
+from taskward.domain.names import SWEEPER, AgentName
+from taskward.domain.runs import Fact
+from taskward.repository import events, handoffs, runs
+from taskward.repository.transaction import Transaction
+from taskward.services import blocks, run_log
+from taskward.wire import EventType
+
+
+def store(tx: Transaction, old: Handoff | None, new: Handoff, actor: AgentName) -> None:
+    if new == old:
+        return
+    receipt = new.receipt
+    handoffs.put(tx, old, new)
+    about = {"task_id": receipt.task_id, "run_id": receipt.run_id, "handoff_id": receipt.id}
+    events.append(
+        tx, notice(tx.next_event_id, EventType.HANDOFF_CHANGED, actor, tx.now, new.audience, None, **about)
+    )
+    _measure(tx, old, new)
+    if old is not None and old.receipt.open and not receipt.open:
+        blocks.refresh_chain(tx, new.chain_id)
+        # While a task is live, its ending will wake the coordinator. With none, nothing else would.
+        if receipt.run_id is not None and not runs.live_task_ids(tx, receipt.run_id, limit=1):
+            run_log.add_fact(tx, receipt.run_id, Fact.RECEIPT_CLOSED, actor, handoff_id=receipt.id)
+
+
+def apply_clocks(tx: Transaction, handoff: Handoff) -> Handoff:
+    current = aged(handoff, tx.now)
+    with tx.acting_as(None):
+        store(tx, handoff, current, SWEEPER)
+    return current
+
+
+def _measure(tx: Transaction, old: Handoff | None, new: Handoff) -> None:
+    was, receipt = old.receipt if old else None, new.receipt
+    if not receipt.state.stopping and (was is None or was.state is not receipt.state):
+        tx.measures.append(("handoffs", receipt.state.value))
+    if was is not None and was.released_at is None and receipt.released_at is not None:
+        tx.measures.append(("handoff_seconds", (receipt.released_at - receipt.requested_at).total_seconds()))
+    if was is not None and receipt.resolution is not None and receipt.resolution != was.resolution:
+        tx.measures.append(("handoffs", receipt.resolution.decision.value))

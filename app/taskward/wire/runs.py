@@ -1,0 +1,241 @@
+"""Runs, their coordinators' turns, and their certificates."""
+
+import hashlib
+import json
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+import msgspec
+
+from taskward.wire.agents import Skill
+from taskward.wire.handoffs import Receipt
+from taskward.wire.messages import Message
+from taskward.wire.shapes import Shape, doc
+from taskward.wire.tasks import Artifact, Block, Check, State
+
+
+class RunState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    CLOSED = "closed"
+
+
+class CoordinatorStatus(StrEnum):
+    """`running` while a turn is open."""
+
+    RUNNING = "running"
+    WAITING = "waiting_for_org_event"
+    NEEDS_ATTENTION = "needs_attention"
+
+
+class Outcome(StrEnum):
+    DELIVERED = "delivered"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Run(Shape, frozen=True):
+    """A team's attempt at one goal."""
+
+    id: str
+    goal: str
+    coordinator: str
+    members: list[str]
+    max_attempts: int
+    accept_late_release: bool
+    require_check: bool
+    max_turns: int
+    state: RunState
+    generation: Annotated[int, doc("Rises with each resume.")]
+    work_revision: Annotated[int, doc("Rises with each fact that the coordinator did not write itself.")]
+    coordinator_status: CoordinatorStatus
+    attention_reason: Annotated[str | None, doc("`turns_failed`, `max_turns` or `no_progress`.")]
+    turn_count: int
+    task_count: int
+    outcome: Annotated[Outcome | None, doc("Set only with a certificate.")]
+    certificate_id: str | None
+    created_by: str
+    created_at: datetime
+    closed_at: datetime | None
+
+
+class Trigger(Shape, frozen=True):
+    """A fact that a turn is about."""
+
+    kind: Annotated[
+        str,
+        doc(
+            "`goal`, `task_ended`, `task_asked`, `task_progress`, `receipt_closed`, `message`, "
+            "`operator_edit` or `resumed`."
+        ),
+    ]
+    work_revision: int
+    task_id: str | None = None
+    handoff_id: str | None = None
+    message_id: str | None = None
+
+
+class Member(Shape, frozen=True):
+    name: str
+    description: str | None
+    skills: list[str | Skill]
+
+
+class ObservedTask(Shape, frozen=True):
+    """A task in brief. Where `truncated` is set, read the task itself for the whole of it."""
+
+    id: str
+    to: str
+    subject: str | None
+    state: State
+    version: int
+    assignee: str | None
+    attempt: int
+    replaces_task_id: str | None
+    replaced_by: str | None
+    depends_on: list[str]
+    blocked_by: list[Block]
+    removed_from_scope: bool
+    reason: str | None
+    needs_human: bool
+    message: str | None
+    data: Any
+    plan: Any
+    approved: bool | None
+    output: Any
+    artifacts: Annotated[list[str], doc("Their names.")]
+    check: Check | None
+    truncated: bool
+
+
+class Observation(Shape, frozen=True):
+    """All that a coordinator needs for one turn."""
+
+    run_id: str
+    goal: str
+    state: RunState
+    work_revision: int
+    require_check: bool
+    members: list[Member]
+    tasks: list[ObservedTask]
+    receipts: list[Receipt]
+    messages: list[Message]
+    notes: Annotated[str | None, doc("What the last turn noted.")]
+
+
+class TurnState(StrEnum):
+    OPEN = "open"
+    ENDED = "ended"
+    FAILED = "failed"
+    LAPSED = "lapsed"
+    VOIDED = "voided"
+
+
+class Turn(Shape, frozen=True):
+    """One go of the coordinator."""
+
+    id: str
+    run_id: str
+    number: int
+    generation: int
+    state: TurnState
+    reason: Annotated[str | None, doc("Why the server ended it: `waiting_for_org_event` or `run_closed`.")]
+    work_revision: Annotated[int, doc("The revision that it began with.")]
+    triggers: Annotated[list[Trigger], doc("The facts that no ended turn began with; the last 100.")]
+    started_at: datetime
+    expires_at: datetime
+    ended_at: datetime | None
+    notes: str | None
+
+
+class OpenedTurn(Turn, frozen=True):
+    """A new turn, with all that the coordinator's model gets."""
+
+    token: Annotated[str, doc("Opens only the coordinator's allowlist, and dies with the turn.")]
+    observation: Observation
+
+
+class Evidence(Shape, frozen=True):
+    """The Completed task that ends one chain."""
+
+    task_id: str
+    assignee: str
+    output_sha256: str
+    check: Check | None
+
+
+class Citation(Shape, frozen=True):
+    """A decision that the outcome rests on."""
+
+    kind: Annotated[str, doc("`remove_from_scope`, `continue_replacement` or `keep_stopped`.")]
+    task_id: str
+    handoff_id: str | None
+    by: str
+    at: datetime
+    event_id: int
+    attest_stopped: bool
+
+
+class Certificate(Shape, frozen=True):
+    """It proves who produced what, and which checks passed; not that the work is good."""
+
+    id: str
+    run_id: str
+    outcome: Outcome
+    generation: int
+    work_revision: int
+    evidence: list[Evidence]
+    resolutions: list[Citation]
+    summary: Annotated[str | None, doc("The requester's own words. They certify nothing.")]
+    requested_by: str
+    validator_version: str
+    issued_at: datetime
+
+
+class TaskToken(Shape, frozen=True):
+    """For the process that does one task's work. It dies with the lease."""
+
+    id: str
+    task_id: str
+    fence: int
+    token: Annotated[str, doc("Shown once: the server keeps only its hash.")]
+
+
+class AttentionKind(StrEnum):
+    QUESTION = "question"
+    PLAN = "plan"
+    RECEIPT = "receipt"
+    RUN = "run"
+    MESSAGE = "message"
+    UNKNOWN_TASK = "unknown_task"
+    OWNER_UNKNOWN = "owner_unknown"
+    DEPENDENCY = "dependency"
+    STALLED = "stalled"
+
+
+class Attention(Shape, frozen=True):
+    """Something that needs a person."""
+
+    kind: AttentionKind
+    task_id: str | None
+    run_id: str | None
+    handoff_id: str | None
+    message_id: str | None
+    since: datetime
+
+
+def output_sha256(output: Any, artifacts: list[Artifact]) -> str:
+    """SHA-256 of `{"artifacts":…,"output":…}` in UTF-8, with sorted keys and no white space."""
+    result = {"artifacts": msgspec.to_builtins(artifacts), "output": output}
+    text = json.dumps(result, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def is_evidence(output: Any, artifacts: list[Artifact]) -> bool:
+    """Null, blank text, `[]` and `{}` are no result, as an output or inside an artifact."""
+    parts = [
+        output,
+        *(part for artifact in artifacts for part in (artifact.text, artifact.data, artifact.file)),
+    ]
+    return any(part.strip() if isinstance(part, str) else part not in (None, [], {}) for part in parts)
