@@ -50,8 +50,12 @@ class Caller:
         key: str | None = None,
         wait: float = 0,
         within: float | None = None,
+        once: bool = False,
     ) -> Plan[Result]:
-        """One request, tried until it is answered. `within` bounds the whole of it, in seconds."""
+        """One request, tried until it is answered. `within` bounds the whole of it, in seconds.
+
+        With `once` it is not sent again after it may have arrived: a turn pays for each repeated read.
+        """
         headers = dict(headers or {})
         if method != "GET":
             headers["Idempotency-Key"] = key or uuid.uuid4().hex
@@ -61,18 +65,22 @@ class Caller:
         # A third, so that one request that hangs leaves time for another.
         timeout = self.timeout + wait if within is None else min(self.timeout, within / 3)
         send = self.request(method, path + encode_query(query or {}), headers, content, timeout)
-        answer = yield from self.exchange(send, within)
+        answer = yield from self.exchange(send, within, once=once)
         try:
             return msgspec.json.decode(answer.content or b"null", type=reply)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise self.unexpected(f"a reply that this client cannot read ({error})") from error
 
     def pages(
-        self, path: str, page: type[Page[Result]], query: Fields, limit: int | None = None
+        self,
+        path: str,
+        page: type[Page[Result]],
+        query: Fields,
+        limit: int | None = None,
+        cursor: str | None = None,
     ) -> Feed[Result]:
         """Emits a list's items, or its first `limit`."""
         left = math.inf if limit is None else limit
-        cursor = None
         while left > 0:
             paging = {"cursor": cursor, "limit": min(left, LARGEST_PAGE)}
             found = yield from self.call("GET", path, page, query={**query, **paging})
@@ -95,7 +103,7 @@ class Caller:
         headers = {"Authorization": f"Bearer {self.token}", **headers}
         return Send(method, self.address.url + target, headers, content, timeout, stream)
 
-    def exchange(self, send: Send, within: float | None = None) -> Plan[Reply]:
+    def exchange(self, send: Send, within: float | None = None, *, once: bool = False) -> Plan[Reply]:
         """Sends the very same request, key and all, until a reply comes that is worth keeping."""
         began, first_failure, backoff, maybe_applied = now(), None, 0.1, False
         while True:
@@ -116,6 +124,8 @@ class Caller:
                     raise error
                 least = _retry_after(reply)
 
+            if once and maybe_applied:
+                raise error
             if first_failure is None:
                 first_failure = now()
                 if self._has_connected:

@@ -11,12 +11,14 @@ from taskward.client.endpoint import Address, locate_token
 from taskward.client.plans import Awaiting, Blocking, now
 from taskward.client.routes.agents import AgentRoutes
 from taskward.client.routes.events import EventRoutes
+from taskward.client.routes.handoffs import HandoffRoutes
 from taskward.client.routes.queues import QueueRoutes
+from taskward.client.routes.runs import RunRoutes
 from taskward.client.routes.tasks import TaskRoutes
 from taskward.client.routes.work import DEFAULT_LEASE_SECONDS, Wanted, WorkRoutes
 
 
-class _Api(AgentRoutes, TaskRoutes, WorkRoutes, EventRoutes, QueueRoutes, ABC):
+class _Api(AgentRoutes, TaskRoutes, WorkRoutes, HandoffRoutes, RunRoutes, EventRoutes, QueueRoutes, ABC):
     def __init__(
         self,
         url: str | None = None,

@@ -28,7 +28,7 @@ def encode_body(fields: Fields) -> bytes:
 
 
 def encode_query(fields: Fields) -> str:
-    given = {k: v.isoformat() if isinstance(v, datetime) else v for k, v in _given(fields).items()}
+    given = {name: _in_query(value) for name, value in _given(fields).items()}
     try:
         return f"?{urlencode(given, doseq=True)}" if given else ""
     except UnicodeEncodeError:
@@ -43,6 +43,12 @@ def segment(text: str) -> str:
         return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
     except UnicodeEncodeError:
         raise InvalidContent(f"{text!a} is not valid Unicode.") from None
+
+
+def _in_query(value: object) -> object:
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return value.isoformat() if isinstance(value, datetime) else value
 
 
 def _given(fields: Fields) -> dict[str, object]:

@@ -16,6 +16,11 @@ def under_runner() -> bool:
     return bool(os.environ.get("TASKWARD_TASK_ID") or os.environ.get("TASKWARD_RUN_ID"))
 
 
+def coordinated_run() -> str | None:
+    """The run whose turn this process is, under `taskward coordinate`."""
+    return None if os.environ.get("TASKWARD_TASK_ID") else os.environ.get("TASKWARD_RUN_ID") or None
+
+
 @dataclass(frozen=True)
 class Address:
     """A server's URL. Two spellings of one server are equal."""

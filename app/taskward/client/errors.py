@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from taskward.wire import Code, FieldError, Problem, Task
+from taskward.wire import Blocker, Code, FieldError, Problem, Task
 
 
 class TaskwardError(Exception):
@@ -119,6 +119,54 @@ class OwnerUnknown(ApiError, code=Code.OWNER_UNKNOWN):
 
 class StateMismatch(ApiError, code=Code.STATE_MISMATCH):
     """The task is not in `expected_state`."""
+
+
+class AlreadyReplaced(ApiError, code=Code.ALREADY_REPLACED):
+    """A chain never forks; `task.replaced_by` is the next attempt."""
+
+
+class ProofRequired(ApiError, code=Code.PROOF_REQUIRED):
+    """Nothing shows that the old execution has stopped."""
+
+
+class CoordinatorForbidden(ApiError, code=Code.COORDINATOR_FORBIDDEN):
+    """A coordinator only manages, and a turn's token opens only its allowlist."""
+
+
+class CoordinatorNoNewWorkFacts(ApiError, code=Code.COORDINATOR_NO_NEW_WORK_FACTS):
+    """This turn has seen that already. The second such refusal ends the turn."""
+
+
+class TurnOpen(ApiError, code=Code.TURN_OPEN):
+    """The run has an open turn."""
+
+
+class RunPaused(ApiError, code=Code.RUN_PAUSED):
+    """Nothing of the run can be claimed until it is resumed."""
+
+
+class RunClosed(ApiError, code=Code.RUN_CLOSED):
+    """The run has its certificate, and takes no more."""
+
+
+class NotDeliverable(ApiError, code=Code.NOT_DELIVERABLE):
+    """The run cannot close as asked, and goes on."""
+
+    @property
+    def blockers(self) -> list[Blocker]:
+        return self.problem.blockers or []
+
+
+class PlanNotApproved(ApiError, code=Code.PLAN_NOT_APPROVED):
+    """The task can complete only once its latest plan is approved."""
+
+
+class OutputRequired(ApiError, code=Code.OUTPUT_REQUIRED):
+    """In a run, a task completes only with an output or an artifact."""
+
+
+class CheckRequired(ApiError, code=Code.CHECK_REQUIRED):
+    """In this run, a task completes only with a check that passed."""
 
 
 class CursorExpired(ApiError, code=Code.CURSOR_EXPIRED):

@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack
 
 from taskward.client.calls import Routes, polls
 from taskward.client.encoding import Fields, segment
+from taskward.client.endpoint import coordinated_run
 from taskward.client.errors import WaitTimeout
 from taskward.client.plans import Emit, Feed, Plan, feed, route
 from taskward.wire import Counts, HistoryEntry, Page, Priority, Pulse, State, Task
@@ -20,6 +21,11 @@ class NewTask(TypedDict, total=False):
     context_id: str | None
     expires_at: datetime | str | None
     ttl_seconds: float | None
+    run_id: str | None
+    depends_on: Sequence[str] | None
+    requires_plan: bool | None
+    max_attempts: int | None
+    accept_late_release: bool | None
 
 
 class Filters(TypedDict, total=False):
@@ -45,15 +51,19 @@ class TaskRoutes(Routes):
         idempotency_key: str | None = None,
         **task: Unpack[NewTask],
     ) -> Plan[Task]:
-        """Sends a task to one agent, or with `to="*"` to whichever claims it first."""
-        body = {"to": to, "subject": subject, **task}
+        """Sends a task to one agent, or with `to="*"` to whichever claims it first.
+
+        Under `taskward coordinate` the task belongs to that run.
+        """
+        body = {"to": to, "subject": subject, **task, "run_id": task.get("run_id") or coordinated_run()}
         return self._api.call("POST", "/v1/tasks", Task, body, key=idempotency_key)
 
     @route
     def get_task(self, task_id: str, *, after_version: int | None = None, wait: float = 0) -> Plan[Task]:
         """Reads a task. With `after_version` it first waits up to `wait` seconds for a later one."""
         query = {"after_version": after_version, "wait": wait or None}
-        return self._api.call("GET", f"/v1/tasks/{segment(task_id)}", Task, query=query, wait=wait)
+        path, once = f"/v1/tasks/{segment(task_id)}", coordinated_run() is not None
+        return self._api.call("GET", path, Task, query=query, wait=wait, once=once)
 
     @feed
     def list_tasks(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Feed[Task]:
@@ -70,21 +80,31 @@ class TaskRoutes(Routes):
         return self._api.pages(f"/v1/tasks/{segment(task_id)}/history", Page[HistoryEntry], {})
 
     @feed
-    def follow_task(self, task_id: str, *, timeout: float | None = None) -> Feed[Task]:
-        """The task as it is, then its newest version after each change, until it has ended."""
+    def follow_task(self, task_id: str, *, timeout: float | None = None, chain: bool = False) -> Feed[Task]:
+        """The task as it is, then its newest version after each change, until it has ended.
+
+        With `chain` it goes on with each replacement.
+        """
         waits = polls(timeout)
         task = yield from TaskRoutes.get_task.plan(self, task_id)
         yield Emit(task)
-        while task.state.live:
+        while task.state.live or (chain and task.replaced_by):
             task = yield from self._next_version(task, waits)
             yield Emit(task)
 
     @route
-    def wait(self, task_id: str, *, timeout: float | None = None, questions: bool = False) -> Plan[Task]:
-        """Returns the task when it has ended, however it ended, or with `questions` also when it asks."""
+    def wait(
+        self, task_id: str, *, timeout: float | None = None, questions: bool = False, chain: bool = False
+    ) -> Plan[Task]:
+        """Returns the task when it has ended, however it ended, or with `questions` also when it asks.
+
+        With `chain` it waits for each replacement too, and returns the last.
+        """
         waits = polls(timeout)
         task = yield from TaskRoutes.get_task.plan(self, task_id)
-        while task.state.live and not (questions and task.state is State.INPUT_REQUIRED):
+        while (task.state.live or (chain and task.replaced_by)) and not (
+            questions and task.state is State.INPUT_REQUIRED
+        ):
             task = yield from self._next_version(task, waits)
         return task
 
@@ -94,6 +114,8 @@ class TaskRoutes(Routes):
         return self._api.call("GET", "/v1/pulse", Pulse)
 
     def _next_version(self, task: Task, waits: Iterator[float]) -> Plan[Task]:
+        if task.replaced_by:
+            return (yield from TaskRoutes.get_task.plan(self, task.replaced_by))
         for wait in waits:
             latest = yield from TaskRoutes.get_task.plan(self, task.id, after_version=task.version, wait=wait)
             if latest.version != task.version:

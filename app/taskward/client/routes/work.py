@@ -6,8 +6,8 @@ from typing import Any, TypedDict, Unpack
 from taskward.client.calls import Caller, Routes, polls
 from taskward.client.encoding import Fields, segment
 from taskward.client.errors import Fenced
-from taskward.client.plans import Plan, route
-from taskward.wire import Artifact, Check, Claims, State, Task
+from taskward.client.plans import Plan, Result, route
+from taskward.wire import Artifact, Check, Claims, State, Task, TaskToken
 
 DEFAULT_LEASE_SECONDS = 60
 
@@ -17,6 +17,7 @@ class Wanted(TypedDict, total=False):
 
     queues: str | Sequence[str] | None
     task_id: str | None
+    run_id: str | None
     worker_id: str | None
     lease_seconds: float
     wait: float | None
@@ -62,6 +63,11 @@ class WorkRoutes(Routes):
         return renew(self._api, task_id, fence, note)
 
     @route
+    def issue_task_token(self, task_id: str, fence: int) -> Plan[TaskToken]:
+        """A token for the process that does the work. It cannot end the task, and dies with the lease."""
+        return self._api.call("POST", f"/v1/tasks/{segment(task_id)}/tokens", TaskToken, {"fence": fence})
+
+    @route
     def start(self, task_id: str, **change: Unpack[Change]) -> Plan[Task]:
         """Claims one task with no lease, so that it needs no heartbeat and no fence."""
         return patch(self._api, task_id, State.WORKING, change)
@@ -97,10 +103,39 @@ class WorkRoutes(Routes):
         )
 
     @route
-    def answer(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
+    def propose(
+        self,
+        task_id: str,
+        plan: Any,
+        message: str | None = None,
+        *,
+        needs_human: bool | None = None,
+        **change: Unpack[Change],
+    ) -> Plan[Task]:
+        """Asks for a plan's approval. Like a question, it ends the lease."""
+        return patch(
+            self._api,
+            task_id,
+            State.INPUT_REQUIRED,
+            change,
+            plan=plan,
+            message=message,
+            needs_human=needs_human,
+        )
+
+    @route
+    def answer(
+        self,
+        task_id: str,
+        message: str | None = None,
+        *,
+        approved: bool | None = None,
+        **change: Unpack[Change],
+    ) -> Plan[Task]:
+        """Answers a question or, with `approved`, a plan."""
         # On a Submitted task the same request would be a claim.
         change.setdefault("expected_state", State.INPUT_REQUIRED)
-        return patch(self._api, task_id, State.WORKING, change, message=message)
+        return patch(self._api, task_id, State.WORKING, change, message=message, approved=approved)
 
     @route
     def cancel(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
@@ -108,11 +143,17 @@ class WorkRoutes(Routes):
 
 
 def patch(api: Caller, task_id: str, state: State | None, change: Fields, **more: object) -> Plan[Task]:
-    body = {"state": state, **change, **more}
+    return change_task(
+        api, "PATCH", f"/v1/tasks/{segment(task_id)}", Task, {"state": state, **change, **more}
+    )
+
+
+def change_task(api: Caller, method: str, path: str, reply: type[Result], fields: Fields) -> Plan[Result]:
+    """Sends `expected_version` and `idempotency_key` as the headers that they stand for."""
+    body = dict(fields)
     version, key = body.pop("expected_version", None), body.pop("idempotency_key", None)
     headers = {} if version is None else {"If-Match": f'"{version}"'}
-    path = f"/v1/tasks/{segment(task_id)}"
-    return api.call("PATCH", path, Task, body, headers=headers, key=None if key is None else str(key))
+    return api.call(method, path, reply, body, headers=headers, key=None if key is None else str(key))
 
 
 def renew(
