@@ -1,3 +1,4 @@
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +8,10 @@ import pytest
 from structlog.testing import capture_logs
 
 from taskward.domain.queues import QueueDefaults, QueueName
-from taskward.domain.task_requests import NewTask
+from taskward.domain.task_requests import NewTask, TaskPageRequest, TokenRequest
 from taskward.repository import due
 from taskward.repository.due import Chore
-from taskward.services import queues, tasks
+from taskward.services import claims, queues, tasks
 from taskward.services.batch import commit_together
 from taskward.services.chores import Sweeper
 from taskward.services.clocks import Clocks, Schedule
@@ -183,3 +184,61 @@ def test_a_key_is_kept_for_a_day_and_then_forgotten(world):
         return commit_together(world.database, [call])[0].value.id
 
     assert send(0) == send(DAY) != send(DAY)
+
+
+def test_retention_spares_what_an_open_run_an_open_receipt_or_a_waiting_task_refers_to(world):
+    run = world.start_run()
+    in_run = world.do(world.send(runId=run.id))
+    unreleased = world.hand_off("planner", world.task_in("Working"), "cancel")
+    earlier_attempt = world.hand_off("planner", world.task_in("Failed"))
+    awaited = world.task_in("Completed")
+    dependent = world.send(dependsOn=[awaited.id])
+
+    def left_after_two_days():
+        world.advance(2 * DAY)
+        Clocks(world.database, Schedule(retention=timedelta(days=1))).tick()
+        return {task_id for (task_id,) in world.sql("SELECT id FROM tasks")}
+
+    assert left_after_two_days() >= {in_run.id, unreleased.task_id, earlier_attempt.task_id, awaited.id}
+    world.complete_run(run)
+    world.resolve("admin", unreleased, attestStopped=True)
+    world.do(earlier_attempt.replacement_task_id), world.do(dependent)
+
+    assert left_after_two_days() == set()
+    for table in ("runs", "teams", "certificates", "handoffs", "attempts", "dependencies", "intake"):
+        assert world.sql(f"SELECT count(*) FROM {table}") == [(0,)], table
+
+
+def test_the_row_of_a_tasks_token_goes_only_once_its_claim_has(world):
+    ended, held = world.task_in("Working"), world.task_in("Working")
+    tokens = [
+        world.run(claims.issue_task_token, "worker-1", task.id, TokenRequest()) for task in (ended, held)
+    ]
+    world.change("worker-1", ended, "Completed")
+    world.advance(2 * DAY)
+
+    Clocks(world.database, Schedule()).tick()
+
+    assert world.sql("SELECT id FROM tokens WHERE narrowed_to IS NOT NULL") == [(tokens[1].id,)]
+
+
+def test_work_outside_a_run_pays_no_query_and_no_timer_for_runs(world):
+    clocks = Clocks(world.database, Schedule())
+
+    def work():
+        world.send()
+        world.run(claims.pulse, "worker-1")
+        [task] = world.claim("worker-1")
+        world.heartbeat("worker-1", task, fence=task.fence)
+        world.report("worker-1", receipt := world.hand_off("planner", task))
+        world.do(receipt.replacement_task_id)
+        world.run(tasks.list_tasks, "worker-1", TaskPageRequest())
+        clocks.tick()
+
+    # The first time, a process learns that these agents are in no run.
+    work()
+    with world.statements() as statements:
+        work()
+
+    assert len(statements) > 20
+    assert [sql for sql, _ in statements if re.search(r"\b(runs|turns|teams|certificates)\b", sql)] == []

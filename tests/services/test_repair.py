@@ -85,3 +85,22 @@ def test_a_damaged_entry_is_reported_and_the_rest_are_repaired(world):
     report = repair(world.database)
 
     assert (report.unreadable, report.unknown) == ([bad.id], [good.id])
+
+
+def test_a_lost_task_keeps_its_receipt_and_its_place_in_the_chain(world):
+    first = world.task_in("Working")
+    receipt = world.hand_off("planner", first)
+    world.sql("DELETE FROM tasks")
+    repair(world.database)
+
+    first, second = world.get(first), world.get(receipt.replacement_task_id)
+
+    assert (first.handoff_id, first.replaced_by, second.replaces_task_id) == (receipt.id, second.id, first.id)
+    with refused("already_replaced"):
+        world.hand_off("planner", first)
+    unproved = world.hand_off("planner", second)
+    assert (unproved.state, unproved.holder, world.get(second).state) == ("unknown", None, "Unknown")
+    assert [block.id for block in world.get(unproved.replacement_task_id).blocked_by] == [
+        receipt.id,
+        unproved.id,
+    ]

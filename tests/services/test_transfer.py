@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from taskward.services import transfer
+from taskward.domain.attention import AttentionRequest
+from taskward.services import handoffs, transfer
+from taskward.services.attention import list_attention
 from taskward.services.repair import repair
 from taskward.wire import State
 from tests.support.services import World, refused
@@ -150,3 +152,44 @@ def test_a_marked_broadcast_keeps_its_owner(world):
     with refused("not_assignee"):
         world.change("worker-1", world.get("a"), "Completed")
     assert world.change("worker-2", world.get("a"), "Completed").assignee == "worker-2"
+
+
+def test_a_task_that_waited_on_a_receipt_stays_blocked_until_an_operator_decides(world, new_database):
+    receipt = world.hand_off("planner", world.task_in("Working"))
+    dependent = world.send(dependsOn=[receipt.task_id])
+    exported = list(transfer.export_lines(world.database))
+
+    for lines in (exported, exported[1:], exported[::-1]):
+        with World(new_database("sqlite")).with_team() as target:
+            load(target, *lines)
+            assert target.claim("worker-2") == []
+            [item] = [
+                each
+                for each in target.run(list_attention, "admin", AttentionRequest()).items
+                if each.handoff_id
+            ]
+            stand_in = target.run(handoffs.get_receipt, "admin", item.handoff_id)
+            with refused("proof_required"):
+                target.resolve("planner", stand_in, attestStopped=True)
+            target.resolve("admin", stand_in, attestStopped=True)
+            [replacement] = target.claim("worker-2", limit=5)
+            assert (replacement.id, replacement.fence) == (receipt.replacement_task_id, 2)
+            target.change("worker-2", replacement, "Completed", fence=2)
+            assert [task.id for task in target.claim("worker-2")] == [dependent.id]
+
+
+def test_an_import_cannot_fork_a_chain(world, new_database):
+    task = world.task_in("Working")
+    with World(new_database("sqlite")) as target:
+        load(target, *transfer.export_lines(world.database))
+        world.hand_off("planner", task)
+
+        with pytest.raises(transfer.BadLines, match="line 2: `replacesTaskId`"):
+            load(target, *transfer.export_lines(world.database))
+
+
+def test_a_runs_retries_do_not_become_leave_to_overlap(world, new_database):
+    task = world.send(runId=world.start_run(maxAttempts=3).id)
+    with World(new_database("sqlite")) as target:
+        load(target, *transfer.export_lines(world.database))
+        assert (target.get(task).run_id, target.get(task).max_attempts) == (None, 1)

@@ -7,14 +7,17 @@ import pytest
 import sqlalchemy as sa
 
 from taskward.domain.fields import PageRequest
-from taskward.domain.identity import Caller, NewAgent
+from taskward.domain.handoffs import DecisionRequest, HandoffRequest, StopReport
+from taskward.domain.identity import Caller, NewAgent, token_hash
 from taskward.domain.names import ADMIN
 from taskward.domain.refusals import Refusal
+from taskward.domain.runs import CompletionRequest, NewRun, TurnRequest
 from taskward.domain.task_requests import ClaimRequest, Heartbeat, NewTask, TaskChange
+from taskward.repository import directory
 from taskward.repository.database import Database
 from taskward.repository.due import Chore
 from taskward.repository.migrations import migrate
-from taskward.services import agents, claims, feed, tasks
+from taskward.services import agents, certificates, claims, feed, handoffs, runs, tasks, turns
 from taskward.services.batch import commit_together
 from taskward.services.chores import Sweeper
 from taskward.wire import Kind
@@ -53,7 +56,7 @@ class World:
 
     def run(self, service, who, *args):
         call = self.call(service, who, *args)
-        if not service.writes:
+        if not call.writes:
             with self.database.read() as tx:
                 return call(tx)
         [(value, error)] = commit_together(self.database, [call])
@@ -81,6 +84,42 @@ class World:
 
     def events(self, who="admin", cursor=None):
         return self.run(feed.read_events, who, cursor, 100_000).items
+
+    def hand_off(self, who, task, action="reassign", **fields):
+        return self.run(handoffs.hand_off, who, task.id, HandoffRequest.parse({"action": action, **fields}))
+
+    def report(self, who, receipt, state="released", **fields):
+        request = StopReport.parse({"state": state, "fence": receipt.fence, **fields})
+        return self.run(handoffs.report_stop, who, receipt.id, request)
+
+    def resolve(self, who, receipt, decision="continue_replacement", **fields):
+        return self.run(
+            handoffs.resolve, who, receipt.id, DecisionRequest.parse({"decision": decision, **fields})
+        )
+
+    def receipt_of(self, task):
+        return self.run(handoffs.get_receipt, "admin", self.get(task).handoff_id)
+
+    def start_run(self, **fields):
+        """A run that `planner` coordinates."""
+        team = {"goal": "a goal", "coordinator": "planner", "members": ["worker-1", "worker-2"]}
+        return self.run(runs.start_run, "admin", NewRun.parse(team | fields))
+
+    def open_turn(self, run):
+        """The turn, and the caller that its token makes."""
+        turn = self.run(turns.open_turn, "planner", run.id, TurnRequest(lease_seconds=3600))
+        with self.database.read() as tx:
+            return turn, directory.find_caller(tx, token_hash(turn.token.encode()))
+
+    def complete_run(self, run, who="planner", **fields):
+        revision = self.run(runs.get_run, "admin", run.id).work_revision
+        request = CompletionRequest.parse({"workRevision": revision, **fields})
+        return self.run(certificates.request_completion, who, run.id, request).certificate
+
+    def do(self, task, who="worker-1", **result):
+        """Claims a task and completes it."""
+        [held] = self.claim(who, taskId=getattr(task, "id", task))
+        return self.change(who, held, "Completed", fence=held.fence, **(result or {"output": "done"}))
 
     def task_in(self, state, **fields):
         """A broadcast from `planner` that `worker-1`, if anyone, brought to that state."""
