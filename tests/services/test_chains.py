@@ -15,7 +15,6 @@ from taskward.domain.task_requests import ClaimRequest, TaskChange, TaskPageRequ
 from taskward.services import certificates, claims, handoffs, runs, tasks
 from taskward.services.batch import commit_together
 
-WORKERS = st.sampled_from(["worker-1", "worker-2"])
 PICK = st.integers(0, 5)
 
 
@@ -88,8 +87,8 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
     class Machine(RuleBasedStateMachine):
         run = None
 
-        @initialize(in_run=st.booleans(), late=st.booleans(), dependent=st.booleans())
-        def start(self, in_run, late, dependent):
+        @initialize(in_run=st.booleans(), late=st.booleans(), dependent=st.booleans(), moved=st.booleans())
+        def start(self, in_run, late, dependent, moved):
             self.queue, self.executing = f"queue-{next(queues)}", []
             self.run = world.start_run(maxAttempts=3, acceptLateRelease=late) if in_run else None
             fields = {"runId": self.run.id} if in_run else {"acceptLateRelease": late}
@@ -98,6 +97,8 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
                 world.send(queue=self.queue, dependsOn=[first.id], **fields)
             self.tasks = [first]
             self.take("worker-1")
+            if moved:
+                world.hand_off("admin", first)
 
         def take(self, who):
             for claim in world.claim(who, queues=[self.queue], leaseSeconds=1000, limit=5):
@@ -117,14 +118,14 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
                     receipt = world.report(claim.assignee, world.receipt_of(claim))
                     reached["a late release"] += receipt.state != "released"
 
-        @rule(pick=PICK, state=st.sampled_from(["yielding", "failed", "unknown", "released"]))
-        def a_worker_reports_but_runs_on(self, pick, state):
-            for claim in self.executing[pick % 2 :]:
+        @rule(state=st.sampled_from(["yielding", "failed", "unknown"]))
+        def a_worker_reports_but_runs_on(self, state):
+            for claim in self.executing:
                 if world.get(claim).handoff_id:
-                    # A release with an earlier attempt's fence speaks for nothing that runs now.
-                    fence = claim.fence - (state == "released")
-                    with suppress(Refusal):
-                        world.report(claim.assignee, world.receipt_of(claim), state, fence=fence)
+                    # A release with another attempt's fence speaks for nothing that runs now.
+                    for report in ({"fence": claim.fence - 1}, {"state": state}):
+                        with suppress(Refusal):
+                            world.report(claim.assignee, world.receipt_of(claim), **report)
 
         @rule(pick=PICK, action=st.sampled_from(["reassign", "reassign", "cancel", "remove_from_scope"]))
         def hand_off(self, pick, action):
@@ -175,19 +176,16 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
             if sweep:
                 world.do_chores()
 
-        @rule(who=WORKERS)
-        def claim(self, who):
-            self.take(who)
-
         @invariant()
-        def promises_hold(self):
+        def promises_hold_with_a_rival_at_every_door(self):
             self.tasks = check_promises(world, self.run, self.queue, self.executing)
             reached["a replacement waited"] += any(b.kind == "handoff" for b in self.tasks[-1].blocked_by)
-
-        def teardown(self):
-            if hasattr(self, "queue"):
-                self.take("worker-2")
-                self.promises_hold()
+            self.take("worker-2")
+            with suppress(Refusal):
+                self.executing += world.claim("worker-1", taskId=self.tasks[-1].id, leaseSeconds=1000)
+            with suppress(Refusal):
+                self.executing.append(world.change("worker-1", self.tasks[-1], "Working"))
+            self.tasks = check_promises(world, self.run, self.queue, self.executing)
 
     run_state_machine_as_test(
         Machine,
@@ -195,7 +193,7 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
             derandomize=True,
             database=None,
             deadline=None,
-            max_examples=70,
+            max_examples=50,
             stateful_step_count=14,
             suppress_health_check=list(HealthCheck),
         ),

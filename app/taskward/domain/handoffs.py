@@ -127,6 +127,8 @@ def check_may_hand_off(caller: Caller, task: Task, request: HandoffRequest) -> N
             raise Refusal(Code.FORBIDDEN, "Only an operator may remove a task from a run's scope. Ask one.")
         if task.envelope.team is None:
             raise invalid("action", "is `remove_from_scope`, but the task is in no run; use `cancel`")
+    if task.status.removal is not None and coordinates(caller, task):
+        raise coordinator_forbidden("take up a task that an operator removed from scope")
     if not acts_as_originator(caller, task):
         detail = f"Only its originator, `{task.envelope.originator}`, or an operator may hand off this task."
         raise conflict(Code.NOT_ORIGINATOR, detail, caller, task)
@@ -198,7 +200,7 @@ def report(caller: Caller, handoff: Handoff, request: StopReport, event_id: int,
         return handoff.changed(state=reported, open=False, released_at=now, proof=proof)
     proof = {"state": request.state, "fence": request.fence} if request.proof is None else request.proof
     late = handoff.changed(released_at=now, proof=proof)
-    if not (receipt.open and handoff.accept_late_release):
+    if not (receipt.open and handoff.accept_late_release and receipt.resolution is None):
         return late
     in_advance = wire.Resolution(Decision.CONTINUE_REPLACEMENT, False, LATE_RELEASE, now, event_id)
     return late.changed(open=False, resolution=in_advance)

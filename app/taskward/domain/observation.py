@@ -50,6 +50,10 @@ def observed(task: Task, room: int) -> wire.ObservedTask:
     )
 
 
+def brief(receipt: wire.Receipt) -> wire.Receipt:
+    return msgspec.structs.replace(receipt, proof=_bounded(receipt.proof, _SHORTEST))
+
+
 def _bounded(value: Any, room: int) -> Any:
     """The value itself if it fits. Else its two ends, as text, since an error is often at the end."""
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()

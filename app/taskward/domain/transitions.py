@@ -117,6 +117,8 @@ def check_holds(caller: Caller, task: Task, fence: int | None) -> None:
     """Refuses unless the caller is executing the task right now, under this fence."""
     if coordinates(caller, task):
         raise coordinator_forbidden("hold a task of its run")
+    if isinstance(caller.grant, TaskGrant) and caller.grant.task_id != task.id:
+        raise Refusal(Code.FORBIDDEN, "A task's token renews only its own task's lease.")
     if task.state is not State.WORKING or not _is_assignee(caller, task):
         detail = f"You do not hold this task, which is {task.state}. Stop working on it."
         raise conflict(Code.FENCED, detail, caller, task)
@@ -234,6 +236,8 @@ def _role_lacking(caller: Caller, task: Task, target: State | None, role: Role) 
             return Code.OWN_BROADCAST, "You sent this broadcast. Leave it for another agent to claim."
         if caller.kind is not Kind.AGENT:
             return Code.NOT_ASSIGNEE, f"An {caller.kind} is never an assignee. Claim with an agent's token."
+        if envelope.team is not None and caller.name not in envelope.team.members:
+            return Code.NOT_ASSIGNEE, "Only a member of its run may claim this task."
         if not envelope.broadcast and caller.name != envelope.recipient:
             return Code.NOT_ASSIGNEE, f"Only its recipient, `{envelope.recipient}`, may claim this task."
     elif role is Role.ASSIGNEE and not _is_assignee(caller, task):

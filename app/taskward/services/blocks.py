@@ -1,10 +1,12 @@
 """Keeps `blockedBy` true. It is always worked out again from the receipts and the chains themselves."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from taskward.domain.handoffs import aged
 from taskward.domain.names import SWEEPER
+from taskward.domain.runs import Fact, can_progress
 from taskward.domain.tasks import Dependency, Task
-from taskward.repository import chains, handoffs, tasks
+from taskward.repository import chains, handoffs, runs, tasks
 from taskward.repository.chains import Last
 from taskward.repository.transaction import Transaction
 from taskward.services import changes, run_log
@@ -44,17 +46,32 @@ def refresh(tx: Transaction, task: Task) -> None:
 
 
 def refresh_dependents(tx: Transaction, task: Task) -> None:
-    if task.status.has_dependents:
-        _refresh_all(tx, chains.waiting_for(tx, task.envelope.chain_id))
+    if not task.status.has_dependents:
+        return
+    for waiting in tasks.get_many(tx, chains.waiting_for(tx, task.envelope.chain_id)):
+        refresh(tx, waiting)
+        # A coordinator hears of its own run's endings anyway. This one it would wait for in vain.
+        run_id, in_vain = waiting.envelope.run_id, not (task.state.live or task.status.replaced_by)
+        if run_id not in (None, task.envelope.run_id) and in_vain and task.state is not State.COMPLETED:
+            with tx.acting_as(None):
+                run_log.add_fact(tx, str(run_id), Fact.TASK_ENDED, SWEEPER, task_id=task.id)
 
 
 def refresh_chain(tx: Transaction, chain_id: str) -> None:
-    _refresh_all(tx, [last.id for last in chains.last_of(tx, [chain_id]).values()])
-
-
-def _refresh_all(tx: Transaction, task_ids: Collection[str]) -> None:
-    for task in tasks.get_many(tx, task_ids):
+    for task in tasks.get_many(tx, [last.id for last in chains.last_of(tx, [chain_id]).values()]):
         refresh(tx, task)
+
+
+def work_goes_on(tx: Transaction, run_id: str) -> bool:
+    """Whether a fact can still come without anyone deciding anything about the run."""
+    live = tasks.get_many(tx, runs.live_task_ids(tx, run_id))
+    if any(map(can_progress, live)) or any(
+        aged(each, tx.now).stopping for each in handoffs.of_run(tx, run_id)
+    ):
+        return True
+    own = {task.id for task in live}
+    awaited = chains.last_of(tx, {each.chain_id for task in live for each in unmet(task)})
+    return any(last.status.state.live and last.id not in own for last in awaited.values())
 
 
 def _judged(tx: Transaction, task: Task, dependencies: Sequence[Dependency], lasts: dict[str, Last]) -> Task:

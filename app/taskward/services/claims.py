@@ -76,7 +76,8 @@ def _replay_token(
     tx: Transaction, caller: Caller, first: wire.TaskToken, task_id: str, request: TokenRequest
 ) -> wire.TaskToken:
     transitions.check_holds(caller, access.load_to_change(tx, caller, task_id), first.fence)
-    return replace(first, token=secrets.issue_again(tx, first.id, first.id))
+    token_id = new_id(tx.now)
+    return replace(first, id=token_id, token=secrets.issue_again(tx, first.id, token_id))
 
 
 @writes(

@@ -10,7 +10,7 @@ from taskward.domain.handoffs import DecisionRequest, Handoff, HandoffRequest, R
 from taskward.domain.identity import Caller
 from taskward.domain.refusals import not_found
 from taskward.domain.runs import Fact
-from taskward.repository import chains, handoffs, tasks
+from taskward.repository import chains, directory, handoffs, tasks
 from taskward.repository.transaction import Transaction
 from taskward.services import access, cursors, endings, receipts, run_log
 from taskward.services.service import reads, writes
@@ -32,6 +32,9 @@ def hand_off(
         run_log.stored(tx, task.envelope.run_id).check_open()
     if request.to is not None:
         access.check_recipient(tx, request.to, task.envelope.team)
+    elif request.action == "reassign" and directory.get_agent(tx, task.envelope.recipient):
+        # An imported task's recipient may be registered later. One that was disabled never comes back.
+        access.check_recipient(tx, task.envelope.recipient, task.envelope.team)
     return endings.hand_off(tx, task, request, caller.name, Intent(request.action)).receipt
 
 

@@ -50,14 +50,14 @@ async def poll(
         while not satisfied(reply := await runtime.run(call)) and await waiter.wait(until):
             waiter.take()
             if settle is not None:
-                await _let_settle(waiter, settle)
+                await _let_settle(waiter, settle, until)
             call = again(reply) if again else call
         return reply
 
 
-async def _let_settle(waiter: Waiter, settle: Settle) -> None:
+async def _let_settle(waiter: Waiter, settle: Settle, until: float) -> None:
     clock = asyncio.get_running_loop().time
-    latest = clock() + settle.longest
+    latest = min(until, clock() + settle.longest)
     while clock() < latest and await waiter.wait(min(latest, clock() + settle.quiet)):
         waiter.take()
 
@@ -112,9 +112,11 @@ async def turn(
 
 async def attention(runtime: Runtime, caller: Caller, request: AttentionRequest) -> wire.Page[wire.Attention]:
     call = list_attention.bind(caller, request)
-    return await poll(
+    page = await poll(
         runtime, call, feed_topics(caller), request.wait, lambda page: bool(page.items), settle=_GLANCE
     )
+    # A task stalls by time alone, with no event to tell of it.
+    return page if page.items or not request.wait else await runtime.run(call)
 
 
 async def stream(

@@ -22,9 +22,10 @@ def store(tx: Transaction, old: Handoff | None, new: Handoff, actor: AgentName) 
     _measure(tx, old, new)
     if old is not None and old.receipt.open and not receipt.open:
         blocks.refresh_chain(tx, new.chain_id)
-        # While a task is live, its ending will wake the coordinator. With none, nothing else would.
-        if receipt.run_id is not None and not runs.live_task_ids(tx, receipt.run_id, limit=1):
-            run_log.add_fact(tx, receipt.run_id, Fact.RECEIPT_CLOSED, actor, handoff_id=receipt.id)
+        # While work goes on, its ending will wake the coordinator. With none, nothing else would.
+        run_id = receipt.run_id
+        if run_id and not (runs.live_task_ids(tx, run_id, limit=1) and blocks.work_goes_on(tx, run_id)):
+            run_log.add_fact(tx, run_id, Fact.RECEIPT_CLOSED, actor, handoff_id=receipt.id)
 
 
 def apply_clocks(tx: Transaction, handoff: Handoff) -> Handoff:

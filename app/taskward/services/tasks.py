@@ -39,7 +39,9 @@ def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
         warn_at=warning_time(queue, deadline, tx.now),
         from_operator=caller.kind is Kind.OPERATOR,
         team=run.team if run else None,
-        depends_on=tuple(_dependency(tx, caller, task_id) for task_id in dict.fromkeys(request.depends_on)),
+        depends_on=tuple(
+            _dependency(tx, caller, task_id, run) for task_id in dict.fromkeys(request.depends_on)
+        ),
         max_attempts=run.charter.max_attempts if run else attempts,
         accept_late_release=run.charter.accept_late_release if run else bool(request.accept_late_release),
     )
@@ -124,13 +126,16 @@ def _run_to_join(tx: Transaction, caller: Caller, request: NewTask) -> Run | Non
     return run
 
 
-def _dependency(tx: Transaction, caller: Caller, task_id: str) -> Dependency:
+def _dependency(tx: Transaction, caller: Caller, task_id: str, run: Run | None) -> Dependency:
     try:
         task, inside = access.load_to_read(tx, caller, task_id)
     except Refusal as refusal:
         if refusal.code is not Code.NOT_FOUND:
             raise
         raise invalid("dependsOn", f"lists `{quoted(task_id)}`, which is no task that you may see") from None
-    # An open broadcast is readable now, but its result will be its winner's and its originator's alone.
-    readable = is_party(caller, task) or (inside and not sees_inside(caller, task))
+    # An open broadcast's result will be its winner's and its originator's alone, and so will a replacement's.
+    lasting = is_party(caller, task) or (inside and not sees_inside(caller, task))
+    readable = transitions.acts_as_originator(caller, task) or (lasting and task.status.replaced_by is None)
+    if task.envelope.team is not None and caller.kind is not Kind.OPERATOR:
+        readable = run is not None and run.id == task.envelope.run_id
     return Dependency(task.id, task.envelope.chain_id, readable)

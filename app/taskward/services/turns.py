@@ -17,7 +17,7 @@ from taskward.domain.names import SWEEPER, AgentName
 from taskward.domain.refusals import Refusal, not_found
 from taskward.domain.runs import Run, Turn, TurnChange, TurnRequest
 from taskward.domain.tasks import Task
-from taskward.repository import chains, directory, handoffs, runs, tasks
+from taskward.repository import directory, handoffs, runs
 from taskward.repository.transaction import Transaction
 from taskward.services import access, blocks, cursors, run_log, secrets
 from taskward.services.service import reads, writes
@@ -121,7 +121,7 @@ def _end(
     ended = turn.changed(state=state, reason=reason, ended_at=tx.now)
     runs.put_turn(tx, ended)
     run = run_log.stored(tx, turn.shown.run_id)
-    goes_on = state is not TurnState.ENDED or run.closed or _work_goes_on(tx, run)
+    goes_on = state is not TurnState.ENDED or run.closed or blocks.work_goes_on(tx, run.id)
     run = rules.after_turn(run, ended, tx.now, work_goes_on=goes_on)
     runs.update(tx, run)
     run_log.announce(tx, run, EventType.TURN_ENDED, actor, turn_id=turn.id, **about)
@@ -144,18 +144,6 @@ def _refuse_idling(tx: Transaction, caller: Caller, turn: Turn, why: str) -> NoR
     raise Refusal(Code.COORDINATOR_NO_NEW_WORK_FACTS, f"{why} {advice}")
 
 
-def _work_goes_on(tx: Transaction, run: Run) -> bool:
-    """Whether a fact can still come without anyone deciding anything about the run."""
-    live = tasks.get_many(tx, runs.live_task_ids(tx, run.id))
-    if any(map(rules.can_progress, live)) or any(
-        aged(each, tx.now).stopping for each in handoffs.of_run(tx, run.id)
-    ):
-        return True
-    own = {task.id for task in live}
-    awaited = chains.last_of(tx, {each.chain_id for task in live for each in blocks.unmet(task)})
-    return any(last.status.state.live and last.id not in own for last in awaited.values())
-
-
 def _observation(tx: Transaction, run: Run) -> wire.Observation:
     tx.measures.append(("observations", "given"))
     room = observation.room_for_each(run.progress.task_count)
@@ -171,7 +159,9 @@ def _observation(tx: Transaction, run: Run) -> wire.Observation:
         require_check=run.team.require_check,
         members=[wire.Member(each.name, each.description, each.skills) for each in members if each.active],
         tasks=[observation.observed(task, room) for task in runs.all_tasks(tx, run.id)],
-        receipts=[receipt for number, receipt in enumerate(receipts) if receipt.open or number >= recent],
+        receipts=[
+            observation.brief(each) for number, each in enumerate(receipts) if each.open or number >= recent
+        ],
         messages=runs.last_messages(tx, run.id, _OBSERVED_MESSAGES),
         notes=noted.shown.notes if noted else None,
     )
