@@ -87,7 +87,12 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
     class Machine(RuleBasedStateMachine):
         run = None
 
-        @initialize(in_run=st.booleans(), late=st.booleans(), dependent=st.booleans(), moved=st.booleans())
+        @initialize(
+            in_run=st.booleans(),
+            late=st.booleans(),
+            dependent=st.booleans(),
+            moved=st.sampled_from([11, 1, None]),
+        )
         def start(self, in_run, late, dependent, moved):
             self.queue, self.executing = f"queue-{next(queues)}", []
             self.run = world.start_run(maxAttempts=3, acceptLateRelease=late) if in_run else None
@@ -99,6 +104,7 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
             self.take("worker-1")
             if moved:
                 world.hand_off("admin", first)
+                world.advance(moved)
 
         def take(self, who):
             for claim in world.claim(who, queues=[self.queue], leaseSeconds=1000, limit=5):
@@ -194,7 +200,7 @@ def test_no_sequence_of_moves_gives_two_executions_a_fork_or_a_live_task_in_a_cl
             database=None,
             deadline=None,
             max_examples=50,
-            stateful_step_count=14,
+            stateful_step_count=16,
             suppress_health_check=list(HealthCheck),
         ),
     )

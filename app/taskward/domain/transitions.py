@@ -170,8 +170,9 @@ def _check_confinement(caller: Caller, task: Task, request: TaskChange, role: Ro
     if coordinates(caller, task) and (role in (Role.AUDIENCE, Role.ASSIGNEE) or request.has_result):
         raise coordinator_forbidden("claim a task of its run, work on it or write its result")
     if isinstance(caller.grant, TaskGrant):
-        own = caller.grant.task_id == task.id
-        if role is Role.AUDIENCE or (own and (request.state is not None or request.check is not None)):
+        # Its agent may hold other tasks too, whose processes this one knows nothing of.
+        held = role is Role.ASSIGNEE or caller.grant.task_id == task.id
+        if role is Role.AUDIENCE or (held and (request.state is not None or request.check is not None)):
             detail = (
                 "A task's token reports progress. Claims, its task's state and its check are the worker's."
             )
