@@ -1,6 +1,6 @@
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.metrics import samples
 from tests.support.servers import ok, refused, task_path
 
 
@@ -26,17 +26,12 @@ def test_metrics_are_for_operators_and_observers(server, worker):
 
 
 def test_metrics_count_work_and_hold_nothing_that_a_caller_wrote(server, planner, worker):
-    def samples():
-        text = server.admin.get("/metrics").text
-        families = text_string_to_metric_families(text)
-        return text, {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
-
-    _, before = samples()
+    before = samples(server)
     task = [planner.submit(worker, subject="private") for _ in range(7)][-1]
     worker.get(task_path(task))
     worker.get("/private/path?private=1")
     worker.request("PURGE", "/v1/tasks")
-    text, after = samples()
-    assert [name for name, value in after.items() if "201" in name and value - before.get(name, 0) == 7]
+    text, after = server.admin.get("/metrics").text, samples(server)
+    assert (after - before)["taskward_request_seconds_count POST /v1/tasks 201"] == 7
     for secret in ("private", "PURGE", task["id"], worker.token, server.admin_token):
         assert secret not in text

@@ -99,9 +99,9 @@ def test_json_is_taken_with_a_bom_and_with_curls_content_type(planner, worker, s
 @on_sqlite
 def test_a_task_that_was_read_can_be_sent_again_with_the_servers_fields_in_it(planner, worker):
     task = planner.submit(worker, input=[1], ttlSeconds=600)
-    again = ok(planner.post("/v1/tasks", json=task | {"dependsOn": None}), 201)
+    again = ok(planner.post("/v1/tasks", json=task), 201)
     assert again["id"] != task["id"]
-    assert again | {"id": task["id"], "sentAt": task["sentAt"]} == task
+    assert again | {name: task[name] for name in ("id", "chainId", "sentAt")} == task
 
 
 @on_sqlite
@@ -160,7 +160,9 @@ def test_a_time_with_no_zone_is_refused_and_told_so(planner, worker):
         ("expiresAt", '"2090-02-30T00:00:00Z"'),
         ("ttlSeconds", "1e300"),
         ("ttlSeconds", "true"),
-        ("runId", '"run-1"'),
+        ("runId", '""'),
+        ("maxAttempts", "0"),
+        ("requiresPlan", '"yes"'),
         ("dependsOn", '["task-1"]'),
         ("input", "NaN"),
         ("input", "[-Infinity]"),

@@ -18,6 +18,9 @@ def test_a_new_task_has_the_documented_defaults(planner, worker):
         "version": 1,
         "assignee": worker.name,
         "taskAssignmentAuthority": "memory-core.v1",
+        "chainId": task["id"],
+        "attempt": 1,
+        "maxAttempts": 1,
     }
 
 
@@ -90,7 +93,8 @@ def test_when_cancel_and_complete_arrive_together_all_agree_with_the_winner(serv
         final = planner.task(task)
         assert ok(won) == refused(lost, 409, "invalid_transition")["task"] == final
         assert (final["state"], final["output"]) in [("Canceled", None), ("Completed", 1)]
-        assert [event["state"] for event in events if event["taskId"] == task["id"]] == [final["state"]]
+        receipt = [None] if final["state"] == "Canceled" else []
+        assert [e["state"] for e in events if e["taskId"] == task["id"]] == [final["state"], *receipt]
 
 
 def test_an_artifact_after_a_cancel_is_refused(planner, worker):

@@ -1,0 +1,67 @@
+from tests.support.inflight import Pending, settle
+from tests.support.servers import invalid, ok, refused, task_path
+from tests.support.teams import Team, finish, hand_off, reassign, take, working
+
+
+def test_a_task_waits_until_each_chain_that_it_depends_on_completes(server, planner, worker, queue):
+    builder, tester = server.agent(), server.agent()
+    first, second = working(planner, worker), working(planner, worker)
+    task = planner.submit(tester, queue=queue, dependsOn=[first["id"], second["id"]])
+    claim = Pending(tester, "POST", "/v1/claims", {"queues": [queue], "wait": 60})
+    finish(worker, first)
+    finish(worker, second, "Failed")
+    retry = take(builder, reassign(planner, second, builder)["replacementTaskId"])
+    blocked = refused(tester.move(task, "Working"), 409, "blocked")["task"]
+    assert blocked["blockedBy"] == [{"kind": "task", "id": second["id"]}]
+    settle(server)
+    assert not claim.answered
+
+    finish(builder, retry, output="Built")
+    assert [won["id"] for won in ok(claim.reply())["tasks"]] == [task["id"]]
+    assert tester.task(tester.task(second)["replacedBy"])["output"] == "Built"
+
+
+def test_a_completed_dependency_blocks_nothing(planner, worker):
+    done = finish(worker, working(planner, worker))
+    assert working(planner, worker, dependsOn=[done["id"]])["dependsOn"] == [done["id"]]
+
+
+def test_a_removal_from_scope_frees_what_depended_on_the_task(server):
+    team = Team(server)
+    needless = team.send()
+    task = team.send(dependsOn=[needless["id"]])
+    ok(hand_off(team.admin, needless, "remove_from_scope"), 201)
+    take(team.worker, task)
+
+
+def test_a_dependency_must_exist_and_be_readable(server, planner, worker):
+    hidden = server.agent().submit(worker)
+    for task_id in (hidden["id"], "no-such-task"):
+        body = {"to": worker.name, "subject": "Next", "dependsOn": [task_id]}
+        invalid(planner.post("/v1/tasks", json=body), "dependsOn")
+
+
+def test_an_assignee_reads_the_earlier_attempts_of_its_task_and_not_the_later(server, planner, worker):
+    successor = server.agent()
+    failed = finish(worker, working(planner, worker), "Failed", output="Half")
+    refused(successor.get(task_path(failed)), 404, "not_found")
+    retry_id = reassign(planner, failed, successor)["replacementTaskId"]
+    assert successor.task(failed)["output"] == "Half"
+    refused(hand_off(successor, failed), 403, "not_originator")
+    refused(worker.get(task_path(retry_id)), 404, "not_found")
+
+
+def test_depending_on_a_broadcast_does_not_open_its_winners_result(server, planner, worker, queue):
+    onlooker, task = server.agent(), planner.submit("*", queue=queue)
+    onlooker.submit(onlooker, dependsOn=[task["id"]])
+    finish(worker, take(worker, task), output="Private")
+    assert onlooker.task(task)["output"] is None
+
+
+def test_a_dependency_lets_no_outsider_claim_a_runs_broadcast(server):
+    team, outsider = Team(server), server.agent()
+    task = team.send("*")
+    team.worker.submit(outsider, dependsOn=[task["id"]])
+    assert outsider.move(task, "Working").status_code in (403, 404)
+    assert outsider.post("/v1/claims", json={"taskId": task["id"]}).status_code in (403, 404)
+    assert team.admin.task(task)["assignee"] is None
