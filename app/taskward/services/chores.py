@@ -114,6 +114,7 @@ class Sweeper:
             ages = choose(tx)
             found = due.find(tx, {chore: tx.now - age for chore, age in ages.items()}, self.passed_over)
         if not found:
+            self._found_idle.clear()
             return None
         jobs = [partial(self._step, chore, subject, ages[chore]) for chore, subject in found]
         outcomes = commit_together(self._database, jobs)
@@ -138,14 +139,13 @@ class Sweeper:
         return expired
 
     def _idle(self, subject: str) -> None:
-        """Once is a race that another writer won. Twice, the row's index disagrees with its status."""
+        """Once is a race that another writer won. Twice in a pass, the row's index disagrees with its status."""
         if subject in self._found_idle:
             self.passed_over.add(subject)
         self._found_idle.add(subject)
 
     def try_all_again(self) -> None:
         self.passed_over.clear()
-        self._found_idle.clear()
 
     def _step(self, chore: Chore, subject: str, age: timedelta, tx: Transaction) -> int:
         return self._steps[chore](tx, subject, age)
