@@ -13,6 +13,10 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    if arguments == ["guard"]:
+        from taskward.runner import guard
+
+        return guard.run()
     if "pulse" in arguments:
         from taskward.cli.pulse import run_if_plain
 

@@ -1,0 +1,52 @@
+"""What a command inherits from its runner, and what it never does."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Sequence
+
+from taskward.home import Home, read_line
+
+_SECRETS = ("TASKWARD_TOKEN", "TASKWARD_ADMIN_TOKEN", "TASKWARD_DATABASE_URL")
+_OF_AN_OUTER_RUNNER = (
+    "TASKWARD_TASK_ID",
+    "TASKWARD_CHAIN_ID",
+    "TASKWARD_FENCE",
+    "TASKWARD_TASK_FILE",
+    "TASKWARD_OUTCOME_FILE",
+    "TASKWARD_RUN_ID",
+    "TASKWARD_TURN_ID",
+    "TASKWARD_OBSERVATION_FILE",
+)
+_SHORTEST_SECRET = 12
+
+
+def inherited(url: str, own_token: str) -> dict[str, str]:
+    """This process's environment, less every variable that holds a secret of Taskward's under any name."""
+    known = [own_token, _admin_token(), *(os.environ.get(name, "").strip() for name in _SECRETS)]
+    secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        # The server reads its settings in any letter case.
+        if name.upper() not in (*_SECRETS, *_OF_AN_OUTER_RUNNER) and not any(s in value for s in secrets)
+    }
+    # A command calls `taskward ask` and `taskward guard`, also where no virtual environment is active.
+    if shutil.which("taskward") is None:
+        kept["PATH"] = os.pathsep.join([kept.get("PATH") or os.defpath, sysconfig.get_path("scripts")])
+    if "TASKWARD_HOME" in kept:
+        kept["TASKWARD_HOME"] = str(Home.locate().path)
+    return kept | {"TASKWARD_URL": url}
+
+
+def anchored(argv: Sequence[str]) -> list[str]:
+    """`./agent.sh` means the file here, even when the command then runs in another folder."""
+    here = os.sep in argv[0] and os.path.isfile(argv[0])
+    return [os.path.join(os.getcwd(), argv[0]) if here else argv[0], *argv[1:]]
+
+
+def _admin_token() -> str:
+    try:
+        return read_line(Home.locate().admin_token) or ""
+    except (OSError, ValueError):
+        return ""

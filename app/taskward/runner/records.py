@@ -1,0 +1,139 @@
+"""What the home remembers of workers and their executions, so that the next worker can speak for a dead one.
+
+Who lives is told by file locks, which the kernel drops with their process, and never by process ids.
+"""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import shutil
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from taskward.home import Home, make_private_folder, read_line
+from taskward.runner import processes
+from taskward.runner.endings import Cause, Ending
+from taskward.wire import Agent
+
+
+class _Beginning(msgspec.Struct, frozen=True):
+    execution: str
+    machine: str | None
+    boot: str | None
+
+
+class Record:
+    """One execution: a line from its worker before it starts, and a line once it has ended."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @staticmethod
+    @contextmanager
+    def begun(path: Path | None, execution: str) -> Iterator[int | None]:
+        """Gives a locked descriptor. A keeper that inherits it holds the lock from its first instant."""
+        if path is None:
+            yield None
+            return
+        path.unlink(missing_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(msgspec.json.encode(_Beginning(execution, *_machine_and_boot())) + b"\n")
+            file.flush()
+            yield file.fileno()
+
+    def close_with(self, ending: Ending) -> None:
+        with suppress(OSError), self._path.open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode(ending) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def ending(self) -> Ending | None:
+        """None while its keeper lives. If that died with no word, this ends what can be found."""
+        try:
+            with self._path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lines = file.read().splitlines()
+        except BlockingIOError:
+            return None
+        except FileNotFoundError:
+            lines = []
+        if not lines:
+            return Ending(Cause.NOT_STARTED)
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(lines[-1], type=Ending)
+        try:
+            began = msgspec.json.decode(lines[0], type=_Beginning)
+        except msgspec.DecodeError:
+            return Ending(Cause.KEEPER_LOST, detail="its record is damaged", certain=False)
+        machine, boot = _machine_and_boot()
+        if machine and boot and began.boot and began.machine == machine and began.boot != boot:
+            return Ending(Cause.REBOOTED)
+        survivors = processes.end(lambda: processes.marked(began.execution) or None)
+        self.close_with(ending := Ending(Cause.KEEPER_LOST, survivors=survivors, certain=False))
+        return ending
+
+
+class Journal:
+    """One worker's records. An execution with none never started, or was reported as stopped."""
+
+    def __init__(self, folder: Path, lock: int) -> None:
+        self._folder = folder
+        self._lock = lock
+        self.worker_id = folder.name
+
+    @classmethod
+    def open(cls, agent: Agent) -> "Journal":
+        # The time of its creation tells this agent from a namesake on another server, at whatever address.
+        siblings = Home.locate().path / "workers" / _digest(f"{agent.name} {agent.created_at.isoformat()}")
+        make_private_folder(siblings)
+        host = "".join(filter(lambda letter: letter.isalnum() or letter == "-", socket.gethostname()))[:40]
+        name = f"{host or 'host'}-{os.getpid()}-{secrets.token_hex(4)}"
+        # It gets its name only once it is locked, so no sibling can take it for a dead worker's.
+        draft = siblings / f".{name}"
+        draft.mkdir(mode=0o700)
+        lock = os.open(draft / "lock", os.O_WRONLY | os.O_CREAT, 0o600)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return cls(draft.rename(siblings / name), lock)
+
+    def dead_siblings(self) -> Iterator["Journal"]:
+        """Each stays locked while the caller looks at it, so only one worker speaks for it."""
+        for folder in sorted(self._folder.parent.glob("[!.]*")):
+            with suppress(FileNotFoundError, NotADirectoryError, BlockingIOError):
+                lock = os.open(folder / "lock", os.O_WRONLY)
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if os.fstat(lock).st_nlink:
+                        yield Journal(folder, lock)
+                finally:
+                    os.close(lock)
+
+    def path_of(self, task_id: str, fence: int) -> Path:
+        return self._folder / f"{_digest(task_id)}-{fence}.json"
+
+    def records(self) -> list[Record]:
+        return [Record(path) for path in self._folder.glob("*.json")]
+
+    def discard(self) -> None:
+        # The lock goes first: a journal that had lost only its records would pass for proof.
+        (self._folder / "lock").unlink(missing_ok=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _machine_and_boot() -> tuple[str | None, str | None]:
+    """A home may be shared between machines, so another boot proves something only on the same one."""
+    with suppress(OSError, ValueError):
+        if sys.platform == "linux" and (machine := read_line(Path("/etc/machine-id"))):
+            boot = read_line(Path("/proc/sys/kernel/random/boot_id"))
+            return _digest(f"{machine} {socket.gethostname()}"), boot
+    return None, None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:24]
