@@ -37,7 +37,10 @@ def page(tx: Transaction, after: Place | None, limit: int) -> list[tuple[Place, 
         columns = (sa.type_coerce(value, sa.Text).label(name) for name, value in shown.items())
         due = sa.select(since, subject, *columns).where(since <= micros(tx.now), *conditions)
         if after is not None:
-            due = due.where(sa.tuple_(since, subject) > (sa.literal(after[0], sa.BigInteger), after[1]))
+            due = due.where(
+                sa.tuple_(since, subject)
+                > sa.tuple_(sa.literal(after[0], sa.BigInteger), sa.literal(after[1]))
+            )
         return tx.query(due.order_by(since, subject).limit(limit))
 
     rows = [

@@ -139,7 +139,7 @@ class Sweeper:
         return expired
 
     def _idle(self, subject: str) -> None:
-        """Once is a race that another writer won. Twice in a pass, the row's index disagrees with its status."""
+        """Once is a race that another writer won. Twice in a pass, its index disagrees with its status."""
         if subject in self._found_idle:
             self.passed_over.add(subject)
         self._found_idle.add(subject)
