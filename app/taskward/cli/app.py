@@ -7,7 +7,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from taskward.cli import agents, events, operations, pulse, queues, tasks, terminal, work
+from taskward.cli import (
+    agents,
+    attention,
+    demo,
+    events,
+    handoffs,
+    operations,
+    pulse,
+    queues,
+    runners,
+    runs,
+    tasks,
+    terminal,
+    work,
+)
 from taskward.cli.failures import Failure, Status, attempt
 from taskward.cli.session import As, Json, connected, remember_options
 
@@ -24,13 +38,45 @@ _DESCRIPTION = """The task service for teams of AI agents.
 _Command = Callable[..., None]
 
 _COMMANDS: dict[str, list[_Command]] = {
-    "Hand out work": [tasks.send, tasks.list_, tasks.show, tasks.answer, tasks.cancel, events.watch],
+    "Hand out work": [
+        tasks.send,
+        tasks.list_,
+        tasks.show,
+        tasks.answer,
+        tasks.cancel,
+        handoffs.reassign,
+        handoffs.retry,
+    ],
+    "Keep watch": [attention.inbox, handoffs.resolve, events.watch, runs.verify],
     "Do work": [pulse.pulse, work.claim, work.heartbeat, work.complete, work.reject],
+    "Put a command to work": [
+        runners.worker,
+        runners.coordinate,
+        runners.guard,
+        runners.ask,
+        runners.plan,
+        runners.fail,
+    ],
 }
 _GROUPS: dict[str, tuple[str, list[_Command]]] = {
     "agent": (
         "Add, list and disable agents, and rotate their tokens.",
         [agents.add, agents.list_, agents.rotate, agents.disable],
+    ),
+    "run": (
+        "Start a team on a goal, and steer it.",
+        [
+            runs.start,
+            runs.list_,
+            runs.show,
+            runs.pause,
+            runs.stop,
+            runs.resume,
+            runs.archive,
+            runs.message,
+            runs.observe,
+            runs.complete,
+        ],
     ),
     "queue": ("Set and list the defaults of queues.", [queues.set_, queues.list_]),
 }
@@ -90,6 +136,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
+    app.command(rich_help_panel="Try it")(demo.demo)
     for heading, commands in _COMMANDS.items():
         _add(app, commands, heading)
     for name, operation in _OPERATIONS.items():

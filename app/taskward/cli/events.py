@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from taskward.cli import terminal
+from taskward.cli.attention import follow
 from taskward.cli.connection import Connection
+from taskward.cli.failures import Failure, Status
 from taskward.cli.views import clock, short_id
 from taskward.wire import Event, EventType
 
@@ -14,6 +16,13 @@ _WORDS: dict[str, str] = {EventType.TASK_UPDATED: "updated", EventType.TASK_EXPI
 
 def watch(
     connection: Connection,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- CMD...]", help="With --attention: run it for each item."),
+    ] = None,
+    attention: Annotated[
+        bool, typer.Option("--attention", help="Watch what needs a person instead.")
+    ] = False,
     after: Annotated[
         str | None, typer.Option("--cursor", metavar="ID", help="Go on after the event with this id.")
     ] = None,
@@ -22,13 +31,19 @@ def watch(
     """Print events as they happen, until Ctrl-C.
 
     It outlasts a restart of the server, and misses nothing. With --json each event is one line.
+    CMD gets its item as JSON on standard input, and in words as $TASKWARD_ATTENTION_TEXT.
     """
+    if (command and not attention) or (attention and (after or from_start)):
+        raise Failure("A command needs --attention, which takes no --cursor or --from-start.", Status.USAGE)
+    if attention:
+        return follow(connection, command or [])
     client = connection.lasting_client()
     cursor = after or (None if from_start else client.event_cursor())
     if not connection.json:
         terminal.tell(f"Watching {client.url} as {client.me().name}. Ctrl-C stops.")
     for event in client.stream_events(cursor):
         connection.result(event, _line(event))
+    return None
 
 
 def _line(event: Event) -> str:
@@ -37,5 +52,7 @@ def _line(event: Event) -> str:
     elif event.type == EventType.TASK_STATE_CHANGED:
         what = f"{event.previous_state} -> {event.state}"
     else:
-        what = _WORDS.get(event.type, event.type)
-    return f"{clock(event.at)}  {short_id(event.task_id or '-'):8}  {what:26}  by {event.actor}"
+        what = _WORDS.get(event.type, event.type.lower().replace("_", " "))
+    return (
+        f"{clock(event.at)}  {short_id(event.task_id or event.run_id or '-'):8}  {what:26}  by {event.actor}"
+    )

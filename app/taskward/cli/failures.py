@@ -9,6 +9,7 @@ from enum import IntEnum
 
 from taskward.cli import terminal
 from taskward.client import errors
+from taskward.client.endpoint import under_runner
 
 
 class Status(IntEnum):
@@ -19,6 +20,7 @@ class Status(IntEnum):
     UNREACHABLE = 4
     NOT_COMPLETED = 5
     TIMEOUT = 6
+    UNVERIFIED = 7
     FAULT = 70
     CLOSED_PIPE = 141
 
@@ -76,6 +78,8 @@ def _explain(error: Exception) -> tuple[str, int]:
             return f"{error} Start it with `taskward serve`, or set TASKWARD_URL.", Status.UNREACHABLE
         case errors.UnexpectedReply() | errors.Unavailable() | errors.RateLimited() | errors.InternalError():
             return str(error), Status.UNREACHABLE
+        case errors.Unauthorized() if under_runner():
+            return "This task or turn is over, and its token with it. Stop work.", Status.REFUSED
         case errors.Unauthorized():
             return "The server does not accept the token. Set TASKWARD_TOKEN to one in force.", Status.REFUSED
         case errors.TaskwardError():

@@ -20,13 +20,17 @@ def set_(
     warn_before: Annotated[
         float | None, duration("--warn-before", "Send TASK_EXPIRING this long before a deadline.")
     ] = None,
+    max_attempts: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Replace a task that fails or lapses, up to N attempts."),
+    ] = None,
 ) -> None:
     """Set defaults for the tasks sent to a queue from now on.
 
     A default that you leave out stays as it is, and 0 clears one.
     """
-    if ttl is None and warn_before is None:
-        raise Failure("Give --ttl, --warn-before or both.", Status.USAGE)
+    if ttl is None and warn_before is None and max_attempts is None:
+        raise Failure("Give --ttl, --warn-before or --max-attempts.", Status.USAGE)
     try:
         old = connection.client.get_queue(name)
     except NotFound:
@@ -34,7 +38,7 @@ def set_(
     queue = connection.client.set_queue(
         name,
         default_ttl_seconds=old.default_ttl_seconds if ttl is None else ttl or None,
-        default_max_attempts=old.default_max_attempts,
+        default_max_attempts=old.default_max_attempts if max_attempts is None else max_attempts or None,
         warn_before_seconds=old.warn_before_seconds if warn_before is None else warn_before or None,
     )
     return terminal.say_json(queue) if connection.json else _say([queue])
@@ -52,5 +56,8 @@ def list_(connection: Connection) -> None:
 
 
 def _say(queues: list[Queue]) -> None:
-    rows = ([q.name, span(q.default_ttl_seconds), span(q.warn_before_seconds)] for q in queues)
-    terminal.say_table(["QUEUE", "TTL", "WARN BEFORE"], rows)
+    rows = (
+        [q.name, span(q.default_ttl_seconds), span(q.warn_before_seconds), str(q.default_max_attempts or "-")]
+        for q in queues
+    )
+    terminal.say_table(["QUEUE", "TTL", "WARN BEFORE", "ATTEMPTS"], rows)

@@ -2,31 +2,55 @@
 
 import shlex
 import sys
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 import typer
 
-from taskward.cli import terminal, views
+from taskward.cli import lookup, terminal, views
 from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, Status
-from taskward.cli.values import TaskId, at_most_one, duration, find_task, parse_json, parse_state, read_text
+from taskward.cli.lookup import TaskId
+from taskward.cli.values import (
+    AcceptLateRelease,
+    Body,
+    BodyFile,
+    Input,
+    Key,
+    Limit,
+    MaxAttempts,
+    States,
+    at_most_one,
+    duration,
+    parse_json,
+    parse_states,
+    read_body,
+)
 from taskward.client import Client
-from taskward.client.errors import StateMismatch, UnknownRecipient, WaitTimeout
+from taskward.client.endpoint import coordinated_run
+from taskward.client.errors import (
+    InvalidRequest,
+    InvalidTransition,
+    NotFound,
+    OwnerUnknown,
+    StateMismatch,
+    UnknownRecipient,
+    WaitTimeout,
+)
 from taskward.wire import Priority, State, Task
 
 Context = Annotated[str | None, typer.Option("--context", metavar="ID", help="A group of related tasks.")]
+InRun = Annotated[str | None, typer.Option("--run", metavar="RUN", help="In this run.")]
+Seen = TypeVar("Seen")
 
 
 def send(
     connection: Connection,
     to: Annotated[str, typer.Option(metavar="NAME", help="An agent, or '*' for the first that claims it.")],
     subject: Annotated[str | None, typer.Argument(metavar="SUBJECT", help="The task in one line.")] = None,
-    body: Annotated[str | None, typer.Option(metavar="TEXT", help="The task in full.")] = None,
-    body_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read the body from a file; - is standard input.")
-    ] = None,
-    input: Annotated[str | None, typer.Option(metavar="JSON", help="Any JSON, or @FILE.")] = None,
+    body: Body = None,
+    body_file: BodyFile = None,
+    input: Input = None,
     metadata: Annotated[str | None, typer.Option(metavar="JSON", help="An object, or @FILE.")] = None,
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="If not the queue `default`.")] = None,
     priority: Annotated[Priority | None, typer.Option(help="Claims take the highest first.")] = None,
@@ -35,10 +59,16 @@ def send(
     expires_at: Annotated[
         str | None, typer.Option(metavar="WHEN", help="Or at this time, such as 2030-01-31T18:00:00Z.")
     ] = None,
-    key: Annotated[
-        str | None,
-        typer.Option("--key", metavar="KEY", help="Idempotency key: sending again makes no second task."),
+    run: InRun = None,
+    depends_on: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Start only after this task completes. Repeatable.")
     ] = None,
+    requires_plan: Annotated[
+        bool, typer.Option("--requires-plan", help="It completes only with an approved plan.")
+    ] = False,
+    max_attempts: MaxAttempts = None,
+    accept_late_release: AcceptLateRelease = False,
+    key: Key = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the end, and print the output.")] = False,
     timeout: Annotated[
         float | None, duration("--timeout", "Wait, but only this long. The task goes on.")
@@ -48,15 +78,20 @@ def send(
 
     Into a pipe it prints only the id, or with --wait only the output.
     """
-    at_most_one({"--body": body, "--body-file": body_file})
     at_most_one({"--ttl": ttl, "--expires-at": expires_at})
     if not (subject or body or body_file or input):
         raise Failure('Say what to do, as in `taskward send --to worker-1 "Run the tests"`.', Status.USAGE)
+    waits = wait or timeout is not None
+    if waits and coordinated_run():
+        raise Failure(
+            "A turn never waits. Send the task and exit; its end starts the next turn.", Status.USAGE
+        )
+    text = read_body(body, body_file)
     try:
         task = connection.client.send(
             to,
             subject,
-            body=read_text(body_file) if body_file else body,
+            body=text,
             input=parse_json("--input", input),
             metadata=parse_json("--metadata", metadata),
             queue=queue,
@@ -64,15 +99,22 @@ def send(
             context_id=context,
             ttl_seconds=ttl,
             expires_at=expires_at,
+            run_id=None if run is None else lookup.run_id(connection.client, run),
+            depends_on=[lookup.task_id(connection.client, typed) for typed in depends_on or []],
+            requires_plan=requires_plan,
+            max_attempts=max_attempts,
+            accept_late_release=accept_late_release or None,
             idempotency_key=key,
         )
     except UnknownRecipient:
+        if run or coordinated_run():  # The server's own words name the team.
+            raise
         raise Failure(
             f"No active agent is named {to}. See `taskward agent list`, "
             f"or add it with `taskward agent add {shlex.quote(to)}`."
         ) from None
     sent = f"Sent {views.short_id(task.id)} to {views.recipient(task)}."
-    if wait or timeout is not None:
+    if waits:
         terminal.tell(f"{sent} Waiting; Ctrl-C leaves it running.")
         _await_end(connection, connection.lasting_client(), task, timeout)
     else:
@@ -82,8 +124,23 @@ def send(
 def _await_end(connection: Connection, client: Client, sent: Task, timeout: float | None) -> None:
     task, short = sent, views.short_id(sent.id)
     try:
-        for task in client.follow_task(sent.id, timeout=timeout):
-            if task.state is State.INPUT_REQUIRED:
+        for task in client.follow_task(sent.id, timeout=timeout, chain=True):
+            short = views.short_id(task.id)
+            if task.replaced_by:
+                ended = views.ending(task).removesuffix(".")
+                terminal.tell(
+                    terminal.one_line(
+                        f"{short} ended as {ended}. Following {views.short_id(task.replaced_by)}."
+                    )
+                )
+            elif any(block.kind == "handoff" for block in task.blocked_by):
+                terminal.tell(
+                    f"{short} waits until the old work has stopped. If that lasts, see `taskward inbox`."
+                )
+            elif task.state is State.INPUT_REQUIRED and views.awaits_verdict(task):
+                terminal.tell(terminal.one_line(f"{task.assignee} proposes: {views.content(task.plan)}"))
+                terminal.tell(f"Reply with `taskward answer {short} --approve`, or --reject.")
+            elif task.state is State.INPUT_REQUIRED:
                 terminal.tell(terminal.one_line(f"{task.assignee} asks: {task.message or ''}"))
                 terminal.tell(f'Reply with `taskward answer {short} "..."`.')
             elif task.state is State.WORKING:
@@ -106,9 +163,7 @@ def _await_end(connection: Connection, client: Client, sent: Task, timeout: floa
 
 def list_(
     connection: Connection,
-    state: Annotated[
-        list[str] | None, typer.Option("--state", metavar="STATE", help="Such as working. Repeatable.")
-    ] = None,
+    state: States = None,
     assignee: Annotated[str | None, typer.Option(metavar="NAME", help="Owned by this agent.")] = None,
     originator: Annotated[
         str | None, typer.Option("--from", metavar="NAME", help="Sent by this one.")
@@ -119,19 +174,21 @@ def list_(
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="In this queue.")] = None,
     context: Context = None,
     search: Annotated[str | None, typer.Option(metavar="TEXT", help="With this text in the subject.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Show at most this many.")] = 50,
+    run: InRun = None,
+    limit: Limit = 50,
     everything: Annotated[bool, typer.Option("--all", help="Show every one.")] = False,
 ) -> None:
     """List tasks, newest first."""
     found = list(
         connection.client.list_tasks(
             limit=None if everything else limit + 1,
-            state=[parse_state(spelling) for given in state or [] for spelling in given.split(",")] or None,
+            state=parse_states(state) or None,
             assignee=assignee,
             originator=originator,
             to=to,
             queue=queue,
             context_id=context,
+            run_id=None if run is None else lookup.run_id(connection.client, run),
             q=search,
         )
     )
@@ -147,15 +204,40 @@ def list_(
 
 
 def show(connection: Connection, task_id: TaskId) -> None:
-    """Show a task with its result and history."""
-    task = find_task(connection.client, task_id)
+    """Show a task with its result, attempts and history."""
+    client = connection.client
+    task = lookup.find_task(client, task_id)
     if connection.json:
         return terminal.say_json(task)
-    views.say_task(task)
-    if history := list(connection.client.history(task.id)):
+    if coordinated_run():  # A turn may read the task itself, and no more.
+        return views.say_task(task)
+    chain = _chain(client, task)
+    blocks = [block.id for block in task.blocked_by if block.kind == "handoff"]
+    ids = dict.fromkeys([*(each.handoff_id for each in chain if each.handoff_id), *blocks])
+    views.say_task(task, [receipt for each in ids if (receipt := _if_visible(client.get_receipt, each))])
+    if len(chain) > 1:
+        terminal.say("")
+        views.say_chain(chain)
+    if history := _if_visible(lambda each: list(client.history(each)), task.id):
         terminal.say("")
         views.say_history(history)
     return None
+
+
+def _chain(client: Client, task: Task) -> list[Task]:
+    chain = [task]
+    while earlier := _if_visible(client.get_task, chain[0].replaces_task_id):
+        chain.insert(0, earlier)
+    while later := _if_visible(client.get_task, chain[-1].replaced_by):
+        chain.append(later)
+    return chain
+
+
+def _if_visible(read: Callable[[str], Seen], named: str | None) -> Seen | None:
+    try:
+        return read(named) if named else None
+    except NotFound:
+        return None
 
 
 def answer(
@@ -163,23 +245,53 @@ def answer(
     task_id: TaskId,
     message: Annotated[str | None, typer.Argument(metavar="ANSWER", help="The answer, as text.")] = None,
     data: Annotated[str | None, typer.Option(metavar="JSON", help="The answer as JSON, or @FILE.")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Approve its plan.")] = False,
+    reject: Annotated[bool, typer.Option("--reject", help="Reject its plan; ANSWER says why.")] = False,
 ) -> None:
-    """Answer the question that a task waits on."""
-    task = find_task(connection.client, task_id)
-    short = views.short_id(task.id)
+    """Answer a task's question, or approve or reject its plan."""
+    at_most_one({"--approve": approve or None, "--reject": reject or None})
+    approved = approve if approve or reject else None
+    chosen = lookup.task_id(connection.client, task_id)
+    short = views.short_id(chosen)
     try:
-        task = connection.client.answer(task.id, message, data=parse_json("--data", data))
+        task = connection.client.answer(chosen, message, data=parse_json("--data", data), approved=approved)
     except StateMismatch as refusal:
-        state = (refusal.task or task).state
+        state = refusal.task.state if refusal.task else "not waiting"
         raise Failure(f"{short} is {state} and has no open question. See `taskward show {short}`.") from None
-    connection.result(task, f"Answered {short}; it is back with {task.assignee}.")
+    except InvalidRequest as refusal:
+        if not any(error.field == "approved" for error in refusal.errors):
+            raise
+        if approved is None:
+            raise Failure(f"{short} waits for a verdict on its plan. Add --approve or --reject.") from None
+        raise Failure(f"{short} asks a question, and has no open plan. Just give the answer.") from None
+    did = "Answered" if approved is None else f"{'Approved' if approved else 'Rejected'} the plan of"
+    connection.result(task, f"{did} {short}; it is back with {task.assignee}.")
 
 
 def cancel(
     connection: Connection,
     task_id: TaskId,
     message: Annotated[str | None, typer.Argument(metavar="REASON", help="Why.")] = None,
+    remove_from_scope: Annotated[
+        bool, typer.Option("--remove-from-scope", help="Let its run be delivered without it. For operators.")
+    ] = False,
 ) -> None:
-    """Cancel a task that has not ended."""
-    task = connection.client.cancel(find_task(connection.client, task_id).id, message)
-    connection.result(task, f"Canceled {views.short_id(task.id)}.")
+    """Cancel a task, or remove it from its run's scope."""
+    client = connection.client
+    chosen = lookup.task_id(client, task_id)
+    short = views.short_id(chosen)
+    if remove_from_scope:
+        receipt = client.remove_from_scope(chosen, reason=message)
+        return connection.result(
+            receipt, f"Removed {short} from its run's scope.{views.unconfirmed(receipt)}"
+        )
+    try:
+        task = client.cancel(chosen, message)
+    except (OwnerUnknown, InvalidTransition) as refusal:
+        if refusal.task is None or refusal.task.state.terminal:
+            raise
+        # No transition leads out of Unknown, or moves a task with no owner. A handoff does.
+        receipt = client.cancel_with_receipt(chosen, reason=message)
+        return connection.result(receipt, f"Gave up on {short}.{views.unconfirmed(receipt)}")
+    asked = f" {task.assignee} is asked to stop." if task.handoff_id else ""
+    return connection.result(task, f"Canceled {short}.{asked}")

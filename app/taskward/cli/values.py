@@ -1,4 +1,4 @@
-"""Reads what people type: durations, JSON, text from a file, and short ids."""
+"""Reads what people type: durations, states, JSON, and text from a file."""
 
 import codecs
 import json
@@ -11,13 +11,29 @@ from typing import Annotated, Any
 import typer
 
 from taskward.cli.failures import Failure, Status
-from taskward.client import Client
-from taskward.client.errors import NotFound
-from taskward.wire import State, Task
+from taskward.wire import State
 
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
-TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id, or a unique start or end of it.")]
+Body = Annotated[str | None, typer.Option(metavar="TEXT", help="The task in full.")]
+BodyFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read the body from a file; - is standard input.")
+]
+Input = Annotated[str | None, typer.Option(metavar="JSON", help="Any JSON, or @FILE.")]
+States = Annotated[
+    list[str] | None, typer.Option("--state", metavar="STATE", help="Such as failed. Repeatable.")
+]
+Limit = Annotated[int, typer.Option(metavar="N", min=1, help="Show at most this many.")]
+Key = Annotated[
+    str | None, typer.Option("--key", metavar="KEY", help="Idempotency key: a repeat makes no second one.")
+]
+MaxAttempts = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Replace a task that fails or lapses, up to N attempts."),
+]
+AcceptLateRelease = Annotated[
+    bool, typer.Option("--accept-late-release", help="A stop confirmed late needs no decision.")
+]
 
 
 def duration(flag: str, help: str) -> Any:
@@ -31,7 +47,11 @@ def _seconds(text: str | float) -> float:
     return float(found[1]) * UNITS[found[2] or "s"]
 
 
-def parse_state(spelling: str) -> State:
+def parse_states(given: list[str] | None) -> list[State]:
+    return [_state(spelling) for each in given or [] for spelling in each.split(",")]
+
+
+def _state(spelling: str) -> State:
     try:
         return State.parse(spelling)
     except ValueError as error:
@@ -56,6 +76,11 @@ def _finite(text: str) -> float:
     return number
 
 
+def read_body(body: str | None, file: Path | None) -> str | None:
+    at_most_one({"--body": body, "--body-file": file})
+    return read_text(file) if file else body
+
+
 def read_text(file: Path) -> str:
     """A file as editors save it, or for `-` standard input."""
     try:
@@ -70,17 +95,3 @@ def read_text(file: Path) -> str:
 def at_most_one(given: dict[str, object]) -> None:
     if len(flags := [flag for flag, value in given.items() if value is not None]) > 1:
         raise Failure(f"Give only one of {' and '.join(flags)}.", Status.USAGE)
-
-
-def find_task(client: Client, typed: str) -> Task:
-    """The task with that very id, or else the only one whose id starts or ends so."""
-    try:
-        return client.get_task(typed)
-    except NotFound:
-        matches = list(client.list_tasks(short_id=typed, limit=4))
-    if not matches:
-        raise Failure(f"No task that you can see has the id {typed}. See `taskward list`.")
-    if len(matches) > 1:
-        ids = ", ".join(task.id for task in matches[:3]) + (" and more" if len(matches) > 3 else "")
-        raise Failure(f"{typed} matches {ids}. Give more of the id; its end is the distinctive part.")
-    return matches[0]

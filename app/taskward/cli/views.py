@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from taskward.cli import terminal
 from taskward.cli.terminal import Cell, Styled
 from taskward.cli.values import UNITS
-from taskward.wire import BROADCAST, Artifact, HistoryEntry, Priority, State, Task
+from taskward.wire import BROADCAST, Artifact, Check, HistoryEntry, Priority, Receipt, State, Task
 
 _STYLES = {
     State.WORKING: "cyan",
@@ -27,6 +27,10 @@ def short_id(task_id: str) -> str:
     return task_id[-8:] if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", task_id) else task_id
 
 
+def count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
+
+
 def span(seconds: float | None) -> str:
     """A duration, exactly, as it would be typed."""
     if seconds is None:
@@ -38,8 +42,8 @@ def span(seconds: float | None) -> str:
 def relative(moment: datetime) -> str:
     seconds = (moment - datetime.now(UTC)).total_seconds()
     unit = next((unit for unit, size in UNITS.items() if abs(seconds) >= 1.5 * size), "s")
-    count = round(abs(seconds) / UNITS[unit])
-    return "just now" if not count else f"in {count}{unit}" if seconds > 0 else f"{count}{unit} ago"
+    units = round(abs(seconds) / UNITS[unit])
+    return "just now" if not units else f"in {units}{unit}" if seconds > 0 else f"{units}{unit} ago"
 
 
 def clock(moment: datetime) -> str:
@@ -68,6 +72,45 @@ def ending(task: Task) -> str:
     return f"{task.state}{reason}" + (f": {task.message}" if task.message else ".")
 
 
+def awaits_verdict(task: Task) -> bool:
+    return task.plan is not None and task.approved is None
+
+
+def check(made: Check | None) -> str | None:
+    return f"{made.command} (exit {made.exit_code})" if made else None
+
+
+def holder(stop: Receipt) -> str:
+    """Who must stop, and which of its processes."""
+    name = stop.holder or "its unknown holder"
+    return f"{name} (worker {stop.worker_id})" if stop.worker_id else name
+
+
+def unconfirmed(stop: Receipt) -> str:
+    return f" Nothing shows yet that {holder(stop)} has stopped." if stop.open else ""
+
+
+def receipt(stop: Receipt) -> str:
+    parts = [f"{short_id(stop.id)} for {short_id(stop.task_id)} ({stop.intent}): {stop.state}"]
+    parts.append("open" if stop.open else "closed")
+    if stop.holder:
+        parts.append(f"held by {holder(stop)}")
+    if stop.released_at and stop.released_at > stop.requested_at:
+        parts.append(f"released after {(stop.released_at - stop.requested_at).total_seconds():.2f}s")
+    if decided := stop.resolution:
+        parts.append(
+            f"{decided.decision} by {decided.by}" + ", who attested the stop" * decided.attest_stopped
+        )
+    return ", ".join(parts)
+
+
+def say_chain(chain: Iterable[Task]) -> None:
+    terminal.say_table(
+        ["ATTEMPT", "ID", "ASSIGNEE", "STATE"],
+        ([str(t.attempt), short_id(t.id), t.assignee or "-", _state(t.state, _remark(t))] for t in chain),
+    )
+
+
 def say_tasks(tasks: Iterable[Task]) -> None:
     terminal.say_table(
         ["ID", "STATE", "FROM", "ASSIGNEE", "QUEUE", "CHANGED", "SUBJECT"],
@@ -86,8 +129,13 @@ def say_tasks(tasks: Iterable[Task]) -> None:
     )
 
 
-def say_task(task: Task) -> None:
+def say_task(task: Task, receipts: Iterable[Receipt] = ()) -> None:
     asking = task.state is State.INPUT_REQUIRED
+    verdict = {None: "awaits a verdict", True: "approved", False: "rejected"}[task.approved]
+    blocks = (
+        f"{'receipt' if each.kind == 'handoff' else each.kind} {short_id(each.id)}"
+        for each in task.blocked_by
+    )
     fields: list[tuple[str, Cell | None]] = [
         ("Task", task.id),
         ("Subject", task.subject),
@@ -98,18 +146,31 @@ def say_task(task: Task) -> None:
         ("Queue", task.queue),
         ("Priority", task.priority if task.priority is not Priority.NORMAL else None),
         ("Context", task.context_id),
-        ("Sent", _when(task.sent_at)),
-        ("Changed", _when(task.last_modified_at)),
-        ("Deadline", _when(task.expires_at)),
+        ("Run", task.run_id),
+        ("Replaces", task.replaces_task_id and short_id(task.replaces_task_id)),
+        ("Replaced by", task.replaced_by and short_id(task.replaced_by)),
+        ("Depends on", ", ".join(map(short_id, task.depends_on))),
+        ("Blocked by", ", ".join(blocks)),
+        ("Not before", when(task.not_before) if task.state is State.SUBMITTED else None),
+        *(("Receipt", receipt(each)) for each in receipts),
+        ("Sent", when(task.sent_at)),
+        ("Changed", when(task.last_modified_at)),
+        ("Deadline", when(task.expires_at)),
         ("Lease", _lease(task)),
         ("Body", task.body),
         ("Input", content(task.input)),
         ("Metadata", content(task.metadata or None)),
         ("Question" if asking else "Message", task.message),
         ("Data", content(task.data)),
+        (
+            "Plan",
+            f"{content(task.plan)}\n({verdict})"
+            if task.plan is not None
+            else "required" * task.requires_plan,
+        ),
         ("Output", content(task.output)),
         *(("Artifact", _artifact(artifact)) for artifact in task.artifacts),
-        ("Check", f"{task.check.command} (exit {task.check.exit_code})" if task.check else None),
+        ("Check", check(task.check)),
     ]
     terminal.say_fields(fields)
 
@@ -130,10 +191,12 @@ def _remark(task: Task) -> str | None:
         return "needs a person"
     if task.state is State.WORKING and task.awaiting_pickup:
         return "answered; its assignee must claim it again"
-    return task.reason
+    if task.removed_from_scope:
+        return "removed from scope"
+    return "blocked" if task.blocked_by else task.reason
 
 
-def _when(moment: datetime | None) -> str | None:
+def when(moment: datetime | None) -> str | None:
     return f"{clock(moment)} ({relative(moment)})" if moment else None
 
 
@@ -141,7 +204,7 @@ def _lease(task: Task) -> str | None:
     if not task.lease:
         return None
     parts = [
-        f"fence {task.fence}, until {_when(task.lease.expires_at)}",
+        f"fence {task.fence}, until {when(task.lease.expires_at)}",
         task.lease.worker_id,
         task.lease.note,
     ]

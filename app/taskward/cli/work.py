@@ -9,7 +9,8 @@ import typer
 from taskward.cli import terminal, views
 from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, NothingToDo, Status
-from taskward.cli.values import TaskId, at_most_one, duration, find_task, parse_json, read_text
+from taskward.cli.lookup import TaskId, find_task
+from taskward.cli.values import at_most_one, duration, parse_json, read_text
 from taskward.client import Client
 from taskward.wire import Kind, State, Task
 

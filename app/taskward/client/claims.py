@@ -4,14 +4,16 @@ import math
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from taskward.client.calls import Caller
-from taskward.client.encoding import Fields
-from taskward.client.errors import Fenced, LeaseLost, NotFound, TaskwardError, Unauthorized
+from taskward.client.encoding import Fields, segment
+from taskward.client.errors import ApiError, Fenced, LeaseLost, NotFound, TaskwardError, Unauthorized
 from taskward.client.plans import Awaiting, Blocking, Pause, Plan, now, route
+from taskward.client.routes.handoffs import report_stop
 from taskward.client.routes.work import Report, patch, renew
-from taskward.wire import State, Task
+from taskward.wire import ReceiptState, State, Task
 
 if TYPE_CHECKING:
     from taskward.client.drivers import AsyncDriver, BlockingDriver
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 # Parts of a lease. What is left after giving up is the time that the body has to stop.
 _RENEW_AFTER = 1 / 4
 _GIVE_UP_AFTER = 5 / 6
-_LONGEST_INTERVAL = 15.0  # However long the lease, a cancel is noticed this soon.
+_LONGEST_INTERVAL = 15.0
+_WATCH_AFTER_SECONDS = 1.0  # Shorter work pays for no long poll.
+_LOOK_SECONDS = 1.0
 _GLANCE_SECONDS = 0.05
 _FAREWELL_SECONDS = 5.0
 
@@ -35,6 +39,8 @@ class _Hold:
         self._renewed_at = asked_at
         self._lost: TaskwardError | None = None
         self._ended = False
+        self._receipt_id: str | None = None
+        self._doubt: str | None = None
 
     @property
     def lost(self) -> TaskwardError | None:
@@ -57,6 +63,10 @@ class _Hold:
         """Raises what lost the claim, if anything did. It makes no request."""
         if lost := self.lost:
             raise lost
+
+    def doubt(self, reason: str) -> None:
+        """Says that an outside call has no known outcome. A handoff then gets `unknown`, not `released`."""
+        self._doubt = reason
 
     @route
     def wait_for_stop(self, timeout: float | None = None) -> Plan[bool]:
@@ -97,8 +107,17 @@ class _Hold:
         """Asks, and so ends this claim. A later claim returns the task with the answer."""
         return self._write(State.INPUT_REQUIRED, report, message=message, needs_human=needs_human)
 
+    @route
+    def propose(self, plan: Any, message: str | None = None, **report: Unpack[Report]) -> Plan[Task]:
+        """Asks for a plan's approval, and so ends this claim. A later claim has the verdict in `approved`."""
+        return self._write(State.INPUT_REQUIRED, report, plan=plan, message=message)
+
     def _write(self, state: State | None, report: Fields, **more: object) -> Plan[Task]:
-        self.task = yield from patch(self._api, self.task.id, state, report, fence=self.fence, **more)
+        try:
+            self.task = yield from patch(self._api, self.task.id, state, report, fence=self.fence, **more)
+        except ApiError as refusal:
+            yield from self._hear(refusal)
+            raise
         self._ended |= state is not None
         return self.task
 
@@ -108,6 +127,7 @@ class _Hold:
             yield from renew(self._api, self.task.id, self.fence, note, max(within, _GLANCE_SECONDS))
         except (Fenced, NotFound, Unauthorized) as refusal:
             self._lost = self._lost or refusal
+            yield from self._hear(refusal)
             raise
         self._renewed_at = max(self._renewed_at, asked_at)
 
@@ -118,13 +138,69 @@ class _Hold:
                 yield from self._renew(None, self._safe_for)
 
     def _keep(self) -> Plan[None]:
-        while True:
-            yield Pause(self._interval)
+        due = now() + self._interval
+        yield Pause(min(self._interval, _WATCH_AFTER_SECONDS))
+        while not self.should_stop:
+            yield from self._watch(due)
             if self.should_stop:
                 return
             # A failure that passes is tried again; `lost` notices one that doesn't.
             with suppress(TaskwardError):
                 yield from self._renew(None, self._renewed_at + self._safe_for - now())
+            due = now() + self._interval
+            yield Pause(min(self._interval, _WATCH_AFTER_SECONDS))
+
+    def _watch(self, until: float) -> Plan[None]:
+        """Waits, but not past the task's end: a receipt times out sooner than heartbeats come."""
+        version = self.task.version
+        while (left := until - now()) > _GLANCE_SECONDS and not self.should_stop:
+            task = yield from self._look(version, round(left, 3))
+            if task and task.state is not State.WORKING:
+                return
+            if task is None or task.version == version:
+                yield Pause(max(0, min(until - now(), _LOOK_SECONDS)))
+            version = task.version if task else version
+
+    def _look(self, after_version: int | None = None, wait: float = 0) -> Plan[Task | None]:
+        """One short try, since a heartbeat or the caller waits behind it."""
+        hasty = replace(self._api.with_patience(min(self._interval, _LOOK_SECONDS)), retry_seconds=0)
+        query = {"after_version": after_version, "wait": wait or None}
+        try:
+            return (
+                yield from hasty.call(
+                    "GET", f"/v1/tasks/{segment(self.task.id)}", Task, query=query, wait=wait, once=True
+                )
+            )
+        except TaskwardError:
+            return None
+
+    def _hear(self, refusal: ApiError) -> Plan[None]:
+        if self._receipt_id is None and (receipt_id := self._receipt_of(refusal.task)):
+            self._receipt_id, self._lost = receipt_id, self._lost or refusal
+            yield from self._report(receipt_id, ReceiptState.YIELDING)
+
+    def _receipt_of(self, task: Task | None) -> str | None:
+        return task.handoff_id if task and task.fence == self.fence and not self._ended else None
+
+    def _release(self) -> Plan[None]:
+        """The body has ended, perhaps before it heard of a handoff."""
+        if self._ended:
+            return
+        if receipt_id := self._receipt_id or self._receipt_of((yield from self._look())):
+            state = ReceiptState.RELEASED if self._doubt is None else ReceiptState.UNKNOWN
+            yield from self._report(receipt_id, state, {"bodyEnded": True, "doubt": self._doubt})
+
+    def _report(self, receipt_id: str, state: ReceiptState, proof: object = None) -> Plan[None]:
+        # Unreported, the receipt times out and a person decides, which is safe.
+        with suppress(TaskwardError):
+            yield from report_stop(
+                self._api.with_patience(_FAREWELL_SECONDS), receipt_id, state, self.fence, proof
+            )
+
+    def _interrupted(self, interruption: BaseException) -> None:
+        """Ctrl-C or a cancellation can strike in the middle of an outside call. `sys.exit` is a choice."""
+        if not isinstance(interruption, SystemExit):
+            self.doubt(f"The body was interrupted by {type(interruption).__name__}.")
 
     def _fail_with(self, error: Exception) -> Plan[None]:
         if self.should_stop:
@@ -161,8 +237,12 @@ class Claim(_Hold, Blocking):
         except Exception as error:
             driver.run(self._fail_with(error))
             raise
+        except BaseException as interruption:
+            self._interrupted(interruption)
+            raise
         finally:
             left.set()
+            driver.run(self._release())
 
 
 class AsyncClaim(_Hold, Awaiting):
@@ -180,6 +260,10 @@ class AsyncClaim(_Hold, Awaiting):
         except Exception as error:
             await driver.run(self._fail_with(error))
             raise
+        except BaseException as interruption:
+            self._interrupted(interruption)
+            raise
         finally:
             keeper.cancel()
             await asyncio.wait([keeper])
+            await driver.run(self._release())

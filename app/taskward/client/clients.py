@@ -46,6 +46,10 @@ class _Api(AgentRoutes, TaskRoutes, WorkRoutes, HandoffRoutes, RunRoutes, EventR
     def url(self) -> str:
         return self._api.address.url
 
+    @property
+    def token(self) -> str:
+        return self._api.token
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
 

@@ -20,15 +20,20 @@ class EventRoutes(Routes):
         return page.next_cursor or "now"
 
     @feed
-    def list_events(self, cursor: str | int | None = None, *, follow: bool = False) -> Feed[Event]:
-        """The events after `cursor` (an event's id), or all that are kept. `follow` long-polls for ever."""
+    def list_events(
+        self, cursor: str | int | None = None, *, follow: bool = False, wait: float = 0
+    ) -> Feed[Event]:
+        """The events after `cursor` (an event's id), or all that are kept. `follow` long-polls for ever.
+
+        With `wait` it waits up to that many seconds, 60 at most, for the first.
+        """
         while True:
-            page = yield from self._page(cursor, LONGEST_POLL if follow and cursor != "now" else 0)
+            page = yield from self._page(cursor, LONGEST_POLL if follow and cursor != "now" else wait)
             for event in page.items:
                 yield Emit(event)
             if not (follow or page.has_more):
                 return
-            cursor = page.next_cursor
+            cursor, wait = page.next_cursor, 0
 
     @feed
     def stream_events(self, cursor: str | int | None = None) -> Feed[Event]:

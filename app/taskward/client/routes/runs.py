@@ -119,7 +119,7 @@ class RunRoutes(Routes):
 
     @route
     def observe(self, run_id: str) -> Plan[Observation]:
-        """For a turn's token: a new observation, or `CoordinatorNoNewWorkFacts`. Two of those end the turn."""
+        """For a turn's token: a new observation, or `CoordinatorNoNewWorkFacts`. Two end the turn."""
         return self._api.call("GET", _path(run_id, "/observation"), Observation, once=True)
 
     @route
@@ -131,7 +131,7 @@ class RunRoutes(Routes):
         summary: str | None = None,
         outcome: Outcome | str | None = None,
     ) -> Plan[Certificate]:
-        """Asks to close the run, or raises `NotDeliverable`. A closed run gives the certificate that it has."""
+        """Asks to close the run, or raises `NotDeliverable`. A closed run gives its certificate."""
         body = {"work_revision": work_revision, "summary": summary, "outcome": outcome}
         return self._api.call("POST", _path(run_id, "/completion"), Certificate, body)
 

@@ -1,0 +1,20 @@
+"""The `demo` command."""
+
+from taskward.cli import terminal
+from taskward.cli.failures import Failure, Status
+
+
+def demo() -> None:
+    """Watch a scripted team deliver a small program.
+
+    It needs no set-up and no model key, and leaves nothing behind.
+    """
+    from taskward.demo.stage import DemoFailed
+    from taskward.demo.story import tell
+
+    try:
+        tell(lambda text: terminal.say(f"{text}\n"))
+    except DemoFailed as failure:
+        if failure.log:
+            terminal.tell(failure.log)
+        raise Failure(f"The demo failed: {failure}", Status.FAULT) from None

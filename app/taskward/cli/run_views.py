@@ -1,0 +1,115 @@
+"""How runs and certificates read for people."""
+
+from collections.abc import Iterable
+
+from taskward.cli import terminal, views
+from taskward.cli.terminal import Styled
+from taskward.cli.views import short_id
+from taskward.wire import Blocker, Certificate, Citation, CoordinatorStatus, Outcome, Receipt, Run, RunState
+
+_OUTCOMES = {Outcome.DELIVERED: "green", Outcome.FAILED: "red", Outcome.CANCELLED: "dim"}
+_NEEDS = {
+    "turns_failed": "three turns in a row failed",
+    "max_turns": "it has used all its turns",
+    "no_progress": "no task can go on, and it has no certificate",
+}
+_BLOCKERS = {
+    "run_paused": "the run is paused",
+    "stale_revision": "there is news since that observation",
+    "nothing_completed": "no task has completed",
+    "task_missing": "a task is missing from the database",
+    "task_live": "{} has not ended",
+    "task_not_completed": "{} ended without completing",
+    "no_evidence": "{} has no output",
+    "check_not_passed": "{} has no passed check",
+    "open_receipt": "{} is not known to have stopped",
+}
+
+
+def need(run: Run) -> str:
+    reason = run.attention_reason or "it needs attention"
+    return _NEEDS.get(reason, reason)
+
+
+def blocker(each: Blocker) -> str:
+    task = short_id(each.task_id or "")
+    return _BLOCKERS[each.code].format(task) if each.code in _BLOCKERS else f"{each.code} {task}".strip()
+
+
+def certified(certificate: Certificate) -> str:
+    return f"{certificate.outcome}, by certificate {short_id(certificate.id)}"
+
+
+def say_runs(runs: Iterable[Run]) -> None:
+    terminal.say_table(
+        ["ID", "STATE", "COORDINATOR", "TASKS", "STARTED", "GOAL"],
+        (
+            [
+                short_id(r.id),
+                _state(r),
+                r.coordinator,
+                str(r.task_count),
+                views.relative(r.created_at),
+                r.goal[:200],
+            ]
+            for r in runs
+        ),
+    )
+
+
+def say_run(
+    run: Run, certificate: Certificate | None, receipts: Iterable[Receipt], notes: str | None
+) -> None:
+    status = {
+        CoordinatorStatus.RUNNING: "in a turn",
+        CoordinatorStatus.WAITING: "waiting for news",
+        CoordinatorStatus.NEEDS_ATTENTION: f"needs a person: {need(run)}",
+    }[run.coordinator_status]
+    rules = [
+        "a passed check is required" * run.require_check,
+        f"{run.max_attempts} attempts" * (run.max_attempts > 1),
+        "a late release is accepted" * run.accept_late_release,
+    ]
+    terminal.say_fields(
+        [
+            ("Run", run.id),
+            ("Goal", run.goal),
+            ("State", _state(run)),
+            ("Coordinator", run.coordinator + f" ({status})" * (run.state is not RunState.CLOSED)),
+            ("Members", ", ".join(run.members)),
+            ("Rules", ", ".join(filter(None, rules))),
+            ("Turns", str(run.turn_count)),
+            ("Started", views.when(run.created_at)),
+            ("Closed", views.when(run.closed_at)),
+            ("Certificate", certificate.id if certificate else None),
+            ("Summary", certificate.summary if certificate else None),
+            *(("Decision", _citation(each)) for each in (certificate.resolutions if certificate else [])),
+            ("Notes", notes and notes.strip()),
+            *(("Receipt", views.receipt(each)) for each in receipts),
+        ]
+    )
+
+
+def say_evidence(certificate: Certificate) -> None:
+    terminal.say_table(
+        ["TASK", "BY", "SHA-256", "CHECK"],
+        (
+            [short_id(each.task_id), each.assignee, each.output_sha256[:16], views.check(each.check) or "-"]
+            for each in certificate.evidence
+        ),
+    )
+    for each in certificate.resolutions:
+        terminal.say(terminal.one_line(f"Decision: {_citation(each)}"))
+
+
+def _state(run: Run) -> Styled:
+    if run.outcome and run.certificate_id:
+        return Styled(run.outcome, _OUTCOMES[run.outcome])
+    if run.coordinator_status is CoordinatorStatus.NEEDS_ATTENTION:
+        return Styled(f"{run.state} (needs a person)", "bold yellow")
+    return Styled(run.state, "cyan" if run.state is RunState.ACTIVE else "")
+
+
+def _citation(each: Citation) -> str:
+    attested = ", who attested the stop" * each.attest_stopped
+    return f"{each.kind} on {short_id(each.task_id)}, by {each.by}{attested}"
