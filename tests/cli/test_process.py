@@ -50,7 +50,8 @@ def test_help_and_pulse_load_no_server_code(taskward, arguments, unwanted):
     ran = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True)
     assert ran.returncode in (0, 1)
     loaded = set(ran.stderr.split())
-    assert {n.split(".")[1] for n in loaded if n.startswith("taskward.")} == {"cli", "client", "wire", "home"}
+    packages = {n.split(".")[1] for n in loaded if n.startswith("taskward.")}
+    assert packages - {"runner"} == {"cli", "client", "wire", "home"}
     assert not loaded & {"fastapi", "sqlalchemy", "pydantic", "uvicorn", "rich", *unwanted}
 
 

@@ -107,7 +107,7 @@ def test_waiting_fails_unless_the_task_completes(taskward, name):
 def test_a_queue_keeps_the_defaults_that_were_not_named(taskward, queue, sent):
     taskward("queue", "set", queue, "--ttl", "2h").ok()
     taskward("queue", "set", queue, "--warn-before", "90").ok()
-    assert [queue, "2h", "90s"] in [line.split() for line in taskward("queue", "list").ok().splitlines()]
+    assert [queue, "2h", "90s", "-"] in [line.split() for line in taskward("queue", "list").ok().splitlines()]
     assert taskward("show", sent(), "--json").json()["expiresAt"]
     cleared = taskward("queue", "set", queue, "--ttl", "0", "--json").json()
     assert (cleared["defaultTtlSeconds"], cleared["warnBeforeSeconds"]) == (None, 90)
