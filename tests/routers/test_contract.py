@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.inflight import submit_many
-from tests.support.servers import clean_environment
+from tests.support.servers import clean_environment, ok
 
 CHECKS = [
     "not_a_server_error",
@@ -49,6 +49,8 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
         [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options.split()],
         env=clean_environment(
             SCHEMATHESIS_HOOKS=Path(__file__).parents[1] / "support" / "fuzzing.py",
+            PYTHONPATH=Path(__file__).parents[2],
+            FUZZ_URL=server.url,
             FUZZ_TOKENS=json.dumps({caller.name: caller.token for caller in callers}),
             FUZZ_TASKS=json.dumps(leased),
         ),
@@ -60,13 +62,18 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
     assert run.returncode == 0
     assert re.search(r"✅ +Stateful", run.stdout)
     replies = (tmp_path / "replies.txt").read_text()
-    assert " 401" not in replies
+    # The tokens of tasks and turns die as the run goes. Those of the identities must not.
+    for caller in callers:
+        ok(caller.get("/v1/me"))
     for success in (
         "POST /v1/tasks 201",
         "PATCH /v1/tasks/.* 200",
         "heartbeat 200",
         "POST /v1/claims 200",
         "POST /v1/agents 201",
+        *(f"{route} 201" for route in ("/v1/runs", "handoffs", "tasks/.*/tokens", "turns", "completion")),
+        *(f"{route} 200" for route in ("PATCH /v1/handoffs/.*", "resolution", "PATCH /v1/runs/.*", "stop")),
+        *(f"{route} 200" for route in ("observation", "certificate", "attention")),
     ):
         assert re.search(success, replies), f"the run never got as far as {success}"
     assert [record for record in server.records() if record["level"] == "error"] == []

@@ -26,12 +26,13 @@ def test_a_completed_dependency_blocks_nothing(planner, worker):
     assert working(planner, worker, dependsOn=[done["id"]])["dependsOn"] == [done["id"]]
 
 
-def test_a_removal_from_scope_frees_what_depended_on_the_task(server):
+def test_a_removal_from_scope_frees_dependents_and_the_coordinator_cannot_undo_it(server):
     team = Team(server)
     needless = team.send()
     task = team.send(dependsOn=[needless["id"]])
     ok(hand_off(team.admin, needless, "remove_from_scope"), 201)
     take(team.worker, task)
+    refused(hand_off(team.coordinator, needless), 403, "coordinator_forbidden")
 
 
 def test_a_dependency_must_exist_and_be_readable(server, planner, worker):
@@ -48,6 +49,7 @@ def test_an_assignee_reads_the_earlier_attempts_of_its_task_and_not_the_later(se
     retry_id = reassign(planner, failed, successor)["replacementTaskId"]
     assert successor.task(failed)["output"] == "Half"
     refused(hand_off(successor, failed), 403, "not_originator")
+    worker.submit(worker, dependsOn=[failed["id"]])
     refused(worker.get(task_path(retry_id)), 404, "not_found")
 
 
@@ -58,10 +60,21 @@ def test_depending_on_a_broadcast_does_not_open_its_winners_result(server, plann
     assert onlooker.task(task)["output"] is None
 
 
-def test_a_dependency_lets_no_outsider_claim_a_runs_broadcast(server):
+def test_a_dependency_opens_a_runs_task_only_if_an_operator_says_so_and_never_to_a_claim(server):
     team, outsider = Team(server), server.agent()
     task = team.send("*")
     team.worker.submit(outsider, dependsOn=[task["id"]])
-    assert outsider.move(task, "Working").status_code in (403, 404)
-    assert outsider.post("/v1/claims", json={"taskId": task["id"]}).status_code in (403, 404)
-    assert team.admin.task(task)["assignee"] is None
+    refused(outsider.get(task_path(task)), 404, "not_found")
+    team.admin.submit(outsider, dependsOn=[task["id"]])
+    refused(outsider.move(task, "Working"), 403, "not_assignee")
+    refused(outsider.post("/v1/claims", json={"taskId": task["id"]}), 403, "not_assignee")
+    assert outsider.task(task) == task
+
+
+def test_a_dependency_that_fails_outside_the_run_wakes_its_coordinator(server, worker):
+    team = Team(server)
+    outside = working(team.admin, worker)
+    team.admin.submit(team.worker, runId=team.id, dependsOn=[outside["id"]])
+    team.catch_up()
+    finish(worker, outside, "Failed")
+    assert [trigger["taskId"] for trigger in team.turn()[0]["triggers"]] == [outside["id"]]

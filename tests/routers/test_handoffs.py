@@ -242,6 +242,14 @@ def test_accept_late_release_lets_the_holders_proof_decide(server, planner, work
     take(successor, receipt["replacementTaskId"])
 
 
+def test_a_late_release_does_not_overrule_keep_stopped(server, planner, worker):
+    receipt = reassign(planner, working(planner, worker, acceptLateRelease=True))
+    server.advance(60)
+    decided = ok(decide(server.admin, receipt, "keep_stopped"))
+    late = ok(report(worker, receipt))
+    assert (late["open"], late["resolution"]) == (True, decided["resolution"])
+
+
 def test_receipts_are_listed_for_their_parties_by_each_filter(server, planner, worker):
     opened = reassign(planner, working(planner, worker))
     closed = reassign(planner, planner.submit(worker))
