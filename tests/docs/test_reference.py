@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from taskward.server.settings import Settings
-from taskward.wire import Code, EventType
+from taskward.services.metrics import Metrics
+from taskward.wire import AttentionKind, Code, EventType, ReceiptState, State
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -60,6 +61,20 @@ def test_the_api_page_lists_every_route():
 
 def test_the_guide_lists_every_event_type():
     assert set(re.findall(r"^\| `([A-Z]+_[A-Z_]+)` \|", page("tasks.md"), re.MULTILINE)) == set(EventType)
+
+
+def test_the_handoffs_page_lists_every_receipt_state_and_kind_of_attention():
+    listed = set(re.findall(r"^\| `(\w+)` \|", page("handoffs.md"), re.MULTILINE))
+
+    # Nothing sends a message to an operator, so no item has that kind.
+    assert listed >= {*ReceiptState, *AttentionKind} - {AttentionKind.MESSAGE}
+
+
+def test_the_operations_page_lists_every_metric():
+    exposed = Metrics().render(dict.fromkeys(State, 0)).decode()
+    names = set(re.findall(r"^# TYPE (taskward_\w+)(?<!_created) ", exposed, re.MULTILINE))
+
+    assert set(re.findall(r"`(taskward_\w+)`", page("operations.md"))) == names
 
 
 @pytest.mark.parametrize("file", [ROOT / "docs/tasks.md", OPENAPI], ids=lambda file: file.name)

@@ -1,11 +1,14 @@
+import pytest
+
 from tests.docs import state_diagram
 from tests.docs.examples import run_against, shell_blocks
 from tests.docs.state_diagram import GUIDE
 
 
-def test_each_example_prints_what_the_comment_under_it_says(start_server, tmp_path):
+@pytest.mark.parametrize("page", ["tasks.md", "handoffs.md"])
+def test_each_example_prints_what_the_comment_under_it_says(start_server, tmp_path, page):
     server = start_server()
-    script = "".join(shell_blocks(GUIDE.read_text()))
+    script = "".join(shell_blocks(GUIDE.with_name(page).read_text()))
     promised = [line.removeprefix("# ") for line in script.splitlines() if line.startswith("# ")]
 
     printed = run_against(server.url, script, server.environment(), tmp_path)
