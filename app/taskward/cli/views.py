@@ -82,7 +82,7 @@ def check(made: Check | None) -> str | None:
 
 def holder(stop: Receipt) -> str:
     """Who must stop, and which of its processes."""
-    name = stop.holder or "its unknown holder"
+    name = stop.holder or "an unknown holder"
     return f"{name} (worker {stop.worker_id})" if stop.worker_id else name
 
 
