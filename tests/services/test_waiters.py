@@ -9,7 +9,7 @@ from taskward.domain.task_requests import ClaimRequest, NewTask, TaskWait
 from taskward.services import claims, polls, tasks
 from taskward.services.runtime import Runtime
 from taskward.services.service import Idempotency
-from tests.support.services import World
+from tests.support.services import World, refused
 
 
 def running(test):
@@ -165,3 +165,15 @@ async def test_heavy_writes_share_no_commit_and_too_many_are_turned_away(world, 
     assert len(set(transactions)) == 3
     assert isinstance(turned_away, Unavailable)
     assert await runtime.write(lambda tx: "room again") == "room again"
+
+
+@running
+async def test_a_claim_that_waits_for_a_runs_tasks_learns_when_the_run_closes(world, runtime, calls):
+    run = world.start_run()
+    waiting = claiming(world, runtime, "worker-1", runId=run.id)
+    await until(lambda: calls)
+
+    world.complete_run(run, outcome="failed")
+
+    with refused("run_closed"):
+        await waiting

@@ -41,11 +41,11 @@ def _replay_claim(tx: Transaction, caller: Caller, first: wire.Claims, *_: objec
     replay=_replay_claim,
 )
 def claim(tx: Transaction, caller: Caller, request: ClaimRequest) -> wire.Claims:
-    if (
-        request.run_id is not None
-        and access.load_run(tx, caller, request.run_id).team.coordinator == caller.name
-    ):
-        raise coordinator_forbidden("claim a task of its run")
+    if request.run_id is not None:
+        run = access.load_run(tx, caller, request.run_id)
+        if run.team.coordinator == caller.name:
+            raise coordinator_forbidden("claim a task of its run")
+        run.check_open()
     if request.task_id is not None:
         found = [access.load_to_change(tx, caller, request.task_id)]
     elif caller.kind is Kind.AGENT:

@@ -90,7 +90,9 @@ async def claim(runtime: Runtime, call: Call[wire.Claims], request: ClaimRequest
     if not request.wait or request.task_id is not None:
         return await runtime.run(call)
     until = asyncio.get_running_loop().time() + request.wait
-    with runtime.waiters.add(call.caller, claim_topics(call.caller, call.reply_key), request) as waiter:
+    with runtime.waiters.add(
+        call.caller, claim_topics(call.caller, call.reply_key, request.run_id), request
+    ) as waiter:
         while True:
             offered = waiter.begin_claim()
             claims = await runtime.run(call)

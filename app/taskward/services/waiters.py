@@ -31,8 +31,9 @@ def feed_topics(caller: Caller) -> list[Topic]:
     return [_EVERYTHING] if audiences is None else [("feed", audience) for audience in audiences]
 
 
-def claim_topics(caller: Caller, key: str | None) -> list[Topic]:
-    return [("claim", caller.name), ("claim", BROADCAST), *([("key", key)] if key else [])]
+def claim_topics(caller: Caller, key: str | None, run_id: str | None) -> list[Topic]:
+    topics = {"key": key, "closing": run_id}
+    return [("claim", caller.name), ("claim", BROADCAST), *((k, name) for k, name in topics.items() if name)]
 
 
 class Waiter:
@@ -131,6 +132,8 @@ class Waiters:
                     self._dismiss(self._by_topic.get(("grant", notice.event.task_id), ()), notice)
             elif notice.event.run_id is not None:
                 topics.append(run_topic(notice.event.run_id))
+                if notice.event.type == EventType.RUN_CLOSED:
+                    topics.append(("closing", notice.event.run_id))
             if notice.claim_key is not None:
                 topics.append(("key", notice.claim_key))
             for waiter in {waiter for topic in topics for waiter in self._by_topic.get(topic, ())}:
