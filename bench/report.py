@@ -25,7 +25,7 @@ class Outcome:
 
     unit: str
     rounds: Mapping[str, Sequence[Round]]
-    """By contender."""
+    """By contender. Empty where a scenario has only targets."""
     targets: Sequence[Target]
 
 
@@ -48,7 +48,7 @@ def render(outcome: Outcome) -> str:
         ["Target", "Measured", "Wanted", "Met"],
         [[row.subject, row.measured, row.wanted, "yes" if row.met else "NO"] for row in outcome.targets],
     )
-    return f"{figures}\n\n{targets}"
+    return f"{figures}\n\n{targets}" if outcome.rounds else targets
 
 
 def _median_rate(rounds: Sequence[Round]) -> float:

@@ -73,7 +73,7 @@ def worker(
         raise Failure(
             "This run requires a passed check, so every task would fail. Add --check.", Status.USAGE
         )
-    inherited = environment.inherited(client.url, _token_of(client))
+    inherited = environment.inherited(client.url, client.token)
     recipe = Recipe(environment.anchored(command), inherited, lease, timeout, setup, check)
     appetite = Appetite(queue, found.id if found else None, concurrency, once)
     stopped_by = _supervise(
@@ -100,7 +100,7 @@ def coordinate(
     found = find_run(client, run)
     if connection.name is None and client.me().kind is Kind.OPERATOR:
         client = connection.keyring.act_as(found.coordinator, connection.client_with)
-    inherited = environment.inherited(client.url, _token_of(client))
+    inherited = environment.inherited(client.url, client.token)
     stopped_by = _supervise(
         client,
         lambda api, shutdown: Coordinator(api, found.id, command, inherited, lease, timeout, shutdown).run(),
@@ -172,10 +172,6 @@ def _has_own_proc() -> bool:
     return False
 
 
-def _token_of(client: Client) -> str:
-    return client._api.token
-
-
 class _Narration(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A closed terminal must not keep a runner from stopping its command and reporting.
@@ -195,7 +191,7 @@ def _supervise(client: Client, runner: Callable[[AsyncClient, "Shutdown"], Await
     shutdown = Shutdown()
 
     async def work() -> None:
-        async with AsyncClient(client.url, _token_of(client), retry_seconds=float("inf")) as api:
+        async with AsyncClient(client.url, client.token, retry_seconds=float("inf")) as api:
             await runner(api, shutdown)
 
     try:

@@ -3,17 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from taskward.client import AsyncClient
-from taskward.client.errors import Fenced, InternalError, RunClosed, TurnOpen, UnexpectedReply
+from taskward.client.errors import Fenced, InternalError, RunClosed, TooLarge, TurnOpen, UnexpectedReply
 from taskward.runner import logs
 from taskward.runner.leases import Lease
 from taskward.runner.shutdown import Shutdown, pause_after
 from taskward.runner.supervision import Command, execute
-from taskward.wire import CoordinatorStatus, OpenedTurn, Run, RunState
+from taskward.wire import CoordinatorStatus, OpenedTurn, Run, RunState, Turn
 
 # Once the server has ended a turn, its token is dead. This is the time to print the notes and exit.
 _LINGER_SECONDS = 3.0
@@ -73,7 +74,8 @@ class Coordinator:
                 return
             if turn is not None:
                 failures = 0 if await self._take(turn) else failures + 1
-                await self.shutdown.unless_asked(self._tell_of_need())
+                with suppress(InternalError, UnexpectedReply):
+                    await self.shutdown.unless_asked(self._tell_of_need())
 
     async def _next_turn(self, pause: float) -> OpenedTurn | None:
         told = None
@@ -99,11 +101,21 @@ class Coordinator:
         try:
             async with lease.kept():
                 fault, notes = await self._execute(turn, lease)
-                ended = await self.client.end_turn(self.run_id, turn.id, notes, failed=fault is not None)
+                ended = await self._end(turn, notes, failed=fault is not None)
+        except (InternalError, UnexpectedReply) as error:
+            log.warning("Turn %d: could not be ended, and will lapse. %s", turn.number, error)
+            return False
         finally:
             self.shutdown.uncover(lease)
         log.info("Turn %d: %s. %s", turn.number, ended.state, fault or "")
         return fault is None or lease.refused
+
+    async def _end(self, turn: OpenedTurn, notes: str | None, *, failed: bool) -> Turn:
+        try:
+            return await self.client.end_turn(self.run_id, turn.id, notes, failed=failed)
+        except TooLarge:
+            instead = "[... cut: the notes were too long for this server. Keep them shorter ...]"
+            return await self.client.end_turn(self.run_id, turn.id, instead, failed=failed)
 
     async def _execute(self, turn: OpenedTurn, lease: Lease) -> tuple[str | None, str | None]:
         """What went wrong, and the notes. A crash leaves none, so that the last good ones stay in force."""

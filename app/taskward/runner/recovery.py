@@ -9,7 +9,7 @@ from taskward.client import AsyncClient
 from taskward.client.errors import Fenced, InvalidTransition, NotFound
 from taskward.runner.endings import Cause, Ending
 from taskward.runner.records import Journal, Record
-from taskward.wire import Receipt, State, Task
+from taskward.wire import State, Task
 
 log = logging.getLogger("taskward.runner")
 
@@ -44,7 +44,7 @@ async def report_stop(client: AsyncClient, receipt_id: str, fence: int, ending: 
     said = ending.sentence("The command")
     proof = {"cause": ending.cause, "exitStatus": ending.status, "survivors": ending.survivors, "note": said}
     with suppress(Fenced, InvalidTransition, NotFound):
-        receipt: Receipt = await client.report_stop(receipt_id, ending.receipt_state, fence, proof=proof)
+        receipt = await client.report_stop(receipt_id, ending.receipt_state, fence, proof=proof)
         waits = " Its receipt needs a decision: see `taskward inbox`." if receipt.open else ""
         log.info("Task %s: reported %s. %s%s", receipt.task_id, ending.receipt_state, said, waits)
 

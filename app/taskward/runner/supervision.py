@@ -49,7 +49,7 @@ async def execute(command: Command, lease: Lease, record_at: Path | None = None)
         processes.adopt_orphans()
         with Record.begun(record_at, execution) as record:
             keeper, born = _spawn(command, record)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         return Ending(Cause.NOT_STARTED, detail=str(error))
     said = await _converse(keeper, _orders(command, execution, record), lease)
     while keeper.poll() is None:

@@ -1,0 +1,277 @@
+"""What a worker makes of its command's exit, output and signals."""
+
+import json
+import shutil
+import signal
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import psutil
+import pytest
+
+from taskward.cli import app
+from taskward.runner.shutdown import pause_after
+from tests.runner.rig import lives, pid_in, python, reaches, shell
+from tests.support.servers import ok
+from tests.support.teams import finish, reassign, take
+from tests.support.waiting import until
+
+sqlite = pytest.mark.only("sqlite")
+# Runs each task's body, so that one worker meets many commands.
+BODY = python(
+    "import json, os; body = json.load(open(os.environ['TASKWARD_TASK_FILE']))['body'];"
+    "os.execvp('sh', ['sh', '-c', body])"
+)
+BODY.insert(1, "-IS")
+
+
+@pytest.fixture
+def send(server, worker, queue):
+    return lambda body=None, **fields: server.admin.submit(worker, queue=queue, body=body, **fields)
+
+
+@pytest.fixture
+def ends(server):
+    return lambda task, state: reaches(server.admin, task, state)
+
+
+def test_each_exit_gives_a_clear_result_and_the_worker_goes_on(work, worker, send, ends, tmp_path):
+    work(worker, BODY, "--timeout", 1)
+
+    failed = ends(send("echo out; echo err >&2; exit 3"), "Failed")["message"]
+    binary = ends(send(r"printf 'a\377\000\033[1m\342\202\254'"), "Completed")
+    hung = ends(send("echo $$ > pid; exec sleep 60"), "Failed")["message"]
+    silent = ends(send("true"), "Completed")
+    crashed = ends(send("kill -KILL $$"), "Failed")["message"]
+
+    assert failed.startswith("The command exited with status 3.\n\nEnd of standard error:\nerr\n\nEnd of s")
+    assert "output:\nout\n" in failed
+    assert binary["output"] == "a\ufffd\x00\x1b[1m€"
+    assert (tmp_path / f"home/logs/tasks/{binary['id']}/1/stdout.log").read_bytes().startswith(b"a\xff\x00")
+    assert "ran past --timeout" in hung
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+    assert silent["output"] == ""
+    assert "was killed by SIGKILL" in crashed
+
+
+@sqlite
+def test_a_missing_command_fails_each_task_by_name_and_the_worker_backs_off(work, worker, send, ends):
+    tasks = [send() for _ in range(3)]
+
+    runner = work(worker, ["no-such-program"], "--concurrency", 1)
+
+    failed = [ends(task, "Failed") for task in tasks]
+    assert "could not be started (no-such-program: No such file or directory)" in failed[0]["message"]
+    second, third = (datetime.fromisoformat(task["lastModifiedAt"]) for task in failed[1:])
+    assert (third - second).total_seconds() >= 1
+    runner.says("3 tasks in a row have failed. Taking no task for 2 s.")
+    assert [pause_after(failures) for failures in (0, 1, 2, 3, 4, 5000)] == [0, 0, 1, 2, 4, 300]
+
+
+@sqlite
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_a_gigabyte_of_output_is_logged_whole_and_cut_visibly_in_bounded_memory(
+    work, worker, send, ends, tmp_path
+):
+    runner = work(worker, BODY)
+    peaks = "grep VmHWM /proc/$PPID/status >&2"
+    try:
+        done = ends(send(f"echo first; head -c 1000000000 /dev/zero; echo last; {peaks}"), "Completed")
+        logs = tmp_path / f"home/logs/tasks/{done['id']}/1"
+        size, keeper = (logs / "stdout.log").stat().st_size, (logs / "stderr.log").read_text()
+    finally:
+        shutil.rmtree(tmp_path / "home/logs")
+
+    assert size == 1_000_000_011
+    assert (done["output"][:6], done["output"][-5:]) == ("first\n", "last\n")
+    assert "of 1,000,000,011 bytes are left out" in done["output"]
+    own = Path(f"/proc/{runner.process.pid}/status").read_text().partition("VmHWM:")[2]
+    assert max(int(keeper.split()[1]), int(own.split()[0])) < 200_000  # Kilobytes: far less than the output.
+    assert ends(send("echo next"), "Completed")["output"] == "next\n"
+
+
+@sqlite
+def test_output_is_cut_to_a_servers_lower_limit(start_server, work, queue):
+    server = start_server(max_request_bytes=20_000)
+    agent = server.agent()
+    task = server.admin.submit(agent, queue=queue)
+
+    assert work(agent, python("print('é' * 50_000)"), "--once").status() == 0
+
+    start, mark, end = server.admin.task(task)["output"].splitlines()
+    assert set(start + end) == {"é"}
+    assert mark.startswith("[... cut: ")
+
+
+@sqlite
+def test_the_command_gets_the_tasks_token_and_no_other_secret(server, work, worker, send, ends):
+    task, database = send(), "postgresql://someone:secret@127.0.0.1/taskward"
+    secrets = {"TASKWARD_ADMIN_TOKEN": server.admin_token, "TASKWARD_DATABASE_URL": database}
+    copies = {"HEADER": f"Bearer {worker.token}", "DB": database, "KEPT": "yes", "TASKWARD_RUN_ID": ""}
+    source = """
+import json, os, taskward
+client, task = taskward.Client(), os.environ["TASKWARD_TASK_ID"]
+try:
+    client.complete(task, "early", fence=int(os.environ["TASKWARD_FENCE"]))
+except taskward.client.errors.Forbidden:
+    print(json.dumps(dict(os.environ)))
+"""
+    work(worker, python(source), env=secrets | copies)
+
+    output = ends(task, "Completed")["output"]
+
+    seen = json.loads(output)
+    assert [secret for secret in (*secrets.values(), worker.token) if secret in output] == []
+    assert (seen["TASKWARD_TASK_ID"], seen["TASKWARD_CHAIN_ID"]) == (task["id"], task["id"])
+    assert (seen["KEPT"], "TASKWARD_RUN_ID" in seen) == ("yes", False)
+    assert server.client(seen["TASKWARD_TOKEN"]).get("/v1/me").status_code == 401
+
+
+def test_a_question_ends_the_command_and_the_next_start_gets_the_answer(server, work, worker, send, ends):
+    script = 'p=$(cat); case $p in *Blue*) echo "$p";; *) echo So far; taskward ask --human "Colour?";; esac'
+    task = send("Paint it", input={"id": 9007199254740993})
+    work(worker, shell(script))
+
+    asked = ends(task, "InputRequired")
+    ok(server.admin.move(task, "Working", message="Blue"))
+    prompt = ends(task, "Completed")["output"]
+
+    assert (asked["message"], asked["needsHuman"], asked["lease"]) == ("Colour?", True, None)
+    assert "## Question\n\nColour?\n\n## Answer\n\nBlue" in prompt
+    assert "## Your earlier output\n\nSo far" in prompt
+    assert "Paint it" in prompt
+    assert "9007199254740993" in prompt
+
+
+@sqlite
+def test_plan_and_fail_take_effect_at_exit_and_a_refused_completion_fails(server, work, worker, send, ends):
+    work(worker, BODY)
+    script = 'grep -q "which was [a]pproved" && echo built || taskward plan "Two steps"'
+    planned = send(script, requiresPlan=True)
+
+    assert ends(planned, "InputRequired")["plan"] == "Two steps"
+    ok(server.admin.move(planned, "Working", approved=True))
+    assert ends(planned, "Completed")["output"] == "built\n"
+    assert ends(send("TASKWARD_URL=nowhere taskward fail 'No disk'"), "Failed")["message"] == "No disk"
+    refused = ends(send("echo no plan", requiresPlan=True), "Failed")["message"]
+    assert "needs an approved plan" in refused
+    assert "no plan" in refused
+
+
+def test_the_prompt_has_dependencies_outputs_through_their_chains(server, work, worker, send, ends):
+    other = server.agent()
+    first = server.admin.submit(other, subject="Design")
+    task = send(dependsOn=[first["id"]])
+    finish(other, take(other, reassign(server.admin, first)["replacementTaskId"]), output={"use": "a heap"})
+
+    work(worker, shell('cat; cat "$TASKWARD_TASK_FILE"'))
+
+    prompt, _, as_json = ends(task, "Completed")["output"].rpartition("\n")
+    assert 'depends on: Design\n\n{\n  "use": "a heap"\n}' in prompt
+    assert [each["output"] for each in json.loads(as_json)["dependencies"]] == [{"use": "a heap"}]
+
+
+@sqlite
+def test_setup_names_the_folder_and_the_check_decides(work, worker, send, ends, tmp_path):
+    setup = """case $(cat "$TASKWARD_TASK_FILE") in
+        *broken*) echo no git >&2; exit 9;; *mute*) ;;
+        *) mkdir $TASKWARD_CHAIN_ID; echo Hi; echo $TASKWARD_CHAIN_ID;;
+    esac"""
+    work(worker, BODY, "--setup", setup, "--check", "cat made")
+
+    good = ends(send("touch made; pwd -P"), "Completed")
+    bad = ends(send("echo claimed"), "Failed")
+    broken = ends(send("touch ran", subject="broken"), "Failed")["message"]
+    mute = ends(send("touch ran", subject="mute"), "Failed")["message"]
+
+    assert good["output"] == f"{tmp_path.resolve() / good['id']}\n"
+    assert good["check"] == {"command": "cat made", "exitCode": 0}
+    assert (bad["check"]["exitCode"], bad["output"]) == (1, "claimed\n")
+    assert bad["message"].startswith("--check exited with status 1.")
+    assert broken.startswith("--setup exited with status 9.\n\nEnd of standard error:\nno git")
+    assert "must print the folder" in mute
+    assert not (tmp_path / "ran").exists()
+
+
+@sqlite
+def test_sigterm_finishes_the_work_in_hand_and_takes_no_more(server, work, worker, send, tmp_path):
+    tasks = [send("echo $$ > $TASKWARD_TASK_ID; until [ -e go ]; do sleep 0.02; done") for _ in range(3)]
+    runner = work(worker, BODY, "--concurrency", 2)
+    for task in tasks[:2]:
+        pid_in(tmp_path / task["id"])
+
+    runner.send(signal.SIGTERM)
+    runner.says("taking no more")
+    (tmp_path / "go").touch()
+
+    assert runner.status() == 0
+    assert [server.admin.task(task)["state"] for task in tasks] == ["Completed", "Completed", "Submitted"]
+    assert list((tmp_path / "home/workers").glob("*/*")) == []
+
+
+@sqlite
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_stops_the_command_and_reports(server, work, worker, send, tmp_path, number):
+    task, runner = send("echo $$ > pid; exec sleep 60"), work(worker, BODY)
+    command = pid_in(tmp_path / "pid")
+
+    runner.send(number)
+
+    assert runner.status() == 128 + number
+    assert not lives(command)
+    assert "interrupted" in reaches(server.admin, task, "Failed")["message"]
+
+
+@sqlite
+def test_an_idle_worker_has_no_child_and_one_request_and_leaves_at_once(server, work, worker, cable):
+    line = cable(server)
+    runner = work(worker, ["true"], url=line.url)
+    until(lambda: "POST /v1/claims" in line.requests, "the worker to wait")
+
+    assert (runner.children(), line.requests) == ([], ["GET /v1/me", "POST /v1/claims"])
+    line.cut = True
+    runner.send(signal.SIGTERM)
+    assert runner.status() == 0
+
+
+@sqlite
+def test_a_worker_whose_agent_is_disabled_stops_its_command_and_exits(server, work, worker, send, tmp_path):
+    send("echo $$ > pid; exec sleep 60")
+    runner = work(worker, BODY, "--lease", 6)
+    command = pid_in(tmp_path / "pid")
+
+    assert server.admin.delete(f"/v1/agents/{worker.name}").is_success
+
+    assert runner.status() == 3
+    assert not lives(command)
+    assert "does not accept the token" in runner.log
+
+
+@sqlite
+def test_an_operator_is_told_to_work_as_an_agent(server, work):
+    runner = work(server.admin, ["true"])
+
+    assert runner.status() == 2
+    assert "Add --as NAME" in runner.log
+
+
+@pytest.mark.parametrize(
+    ("platform", "arguments", "advice"),
+    [
+        ("win32", "worker -- true", "run it in WSL"),
+        ("freebsd14", "coordinate --run x -- true", "only on Linux"),
+        (sys.platform, "worker", "Missing argument"),
+        (sys.platform, "worker --lease 0.5 -- true", "from 1s to 1h"),
+        (sys.platform, "worker --timeout 0 -- true", "more than 0"),
+        (sys.platform, "worker --check= -- true", "--check is blank"),
+        (sys.platform, "ask Why?", "only inside a command of `taskward worker`"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_request(monkeypatch, capsys, platform, arguments, advice):
+    monkeypatch.setenv("TASKWARD_URL", "not a URL")
+    monkeypatch.delenv("TASKWARD_OUTCOME_FILE", raising=False)
+    monkeypatch.setattr("taskward.cli.runners.sys", type("sys", (), {"platform": platform}))
+
+    assert app.run(arguments.split()) == 2
+    assert advice in capsys.readouterr().err
