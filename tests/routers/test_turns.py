@@ -199,8 +199,10 @@ def test_fifty_facts_in_a_burst_give_one_turn(request, server, team, waits_at):
     ok(team.ask_for_turn(), 204)
 
 
-def test_a_waiting_coordinator_learns_that_its_run_has_closed(replica, team):
+def test_a_waiting_coordinator_and_worker_learn_that_their_run_has_closed(replica, team):
     team.catch_up()
+    claim = Pending(replica.client(team.worker), "POST", "/v1/claims", {"runId": team.id, "wait": 60})
     poll = wait_for_turn(team, replica)
     team.steer("archive")
-    refused(poll.reply(), 409, "run_closed")
+    for waiting in (poll, claim):
+        refused(waiting.reply(), 409, "run_closed")
