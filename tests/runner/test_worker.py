@@ -14,7 +14,7 @@ from taskward.cli import app
 from taskward.runner.shutdown import pause_after
 from tests.runner.rig import lives, pid_in, python, reaches, shell
 from tests.support.servers import ok
-from tests.support.teams import finish, reassign, take
+from tests.support.teams import finish, reassign, receipt_of, take
 from tests.support.waiting import until
 
 sqlite = pytest.mark.only("sqlite")
@@ -246,6 +246,20 @@ def test_a_worker_whose_agent_is_disabled_stops_its_command_and_exits(server, wo
     assert runner.status() == 3
     assert not lives(command)
     assert "does not accept the token" in runner.log
+
+
+@sqlite
+def test_a_worker_of_a_run_releases_its_task_and_exits_when_the_run_closes(server, start, worker, tmp_path):
+    team = {"goal": "Ship", "coordinator": server.agent().name, "members": [worker.name]}
+    run = ok(server.admin.post("/v1/runs", json=team), 201)["id"]
+    task = server.admin.submit(worker, runId=run, body="echo $$ > $TASKWARD_RUN_ID; exec sleep 60")
+    runner = start(worker, "worker", "--run", run, "--concurrency", 2, "--", *BODY)
+    command = pid_in(tmp_path / run)
+
+    ok(server.admin.post(f"/v1/runs/{run}/archive"))
+
+    assert runner.status() == 0
+    assert (lives(command), receipt_of(server.admin, task)["state"]) == (False, "released")
 
 
 @sqlite

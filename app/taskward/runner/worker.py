@@ -14,7 +14,7 @@ from taskward.runner.leases import beside, cancel
 from taskward.runner.processes import now
 from taskward.runner.records import Journal
 from taskward.runner.shutdown import Shutdown, pause_after
-from taskward.wire import Agent, RunState, State, Task
+from taskward.wire import Agent, State, Task
 
 _POLL_SECONDS = 60.0
 _SIBLING_SECONDS = 1.0
@@ -53,6 +53,8 @@ class Worker:
             async with beside(self._keep_recovering()):
                 try:
                     await self._take_tasks()
+                except RunClosed:
+                    log.info("The run has closed.")
                 except TaskwardError:
                     await self._finish()
                     raise
@@ -70,13 +72,6 @@ class Worker:
                 self._begin(task)
                 if self._appetite.once:
                     return
-            elif await self._shutdown.unless_asked(self._run_has_closed()):
-                log.info("The run has closed.")
-                return
-
-    async def _run_has_closed(self) -> bool:
-        run_id = self._appetite.run_id
-        return run_id is not None and (await self._client.get_run(run_id)).state is RunState.CLOSED
 
     async def _claim(self) -> Task | None:
         # While tasks fail, one at a time is enough to learn when that is over.
@@ -92,8 +87,6 @@ class Worker:
                 lease_seconds=self._recipe.lease_seconds,
                 wait=_POLL_SECONDS,
             )
-        except RunClosed:
-            return None
         except (InternalError, UnexpectedReply) as error:
             log.warning("%s Trying again.", error)
             await asyncio.sleep(5)
