@@ -5,6 +5,7 @@ concerns only one says so with `@pytest.mark.only("sqlite")`.
 """
 
 import os
+import signal
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 
@@ -21,6 +22,8 @@ NOT_INSTALLED = "not installed: "
 
 
 def pytest_configure(config):
+    # A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "only(database): run on 'sqlite' or 'postgresql' alone")
 
 
