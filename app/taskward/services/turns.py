@@ -157,6 +157,7 @@ def _observation(tx: Transaction, run: Run) -> wire.Observation:
         state=run.progress.state,
         work_revision=run.progress.work_revision,
         require_check=run.team.require_check,
+        operator=run.charter.created_by,
         members=[wire.Member(each.name, each.description, each.skills) for each in members if each.active],
         tasks=[observation.observed(task, room) for task in runs.all_tasks(tx, run.id)],
         receipts=[

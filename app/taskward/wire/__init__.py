@@ -1,9 +1,23 @@
 """What travels over HTTP. The server, its OpenAPI document and the client share these types."""
 
 from taskward.wire.agents import Agent, IssuedToken, Kind, RegisteredAgent, Skill, Token
+from taskward.wire.boards import (
+    AdvisoryPage,
+    Board,
+    Membership,
+    Ownership,
+    Post,
+    PostIntent,
+    Role,
+    SearchHit,
+    Statement,
+    Topic,
+)
 from taskward.wire.events import Event, EventType
+from taskward.wire.files import FILE_PREFIX, File
 from taskward.wire.handoffs import Decision, Intent, Receipt, ReceiptState, Resolution
-from taskward.wire.messages import Message
+from taskward.wire.locks import Lock
+from taskward.wire.messages import CitedTask, Message
 from taskward.wire.problems import Blocker, Code, FieldError, Problem
 from taskward.wire.queues import Queue
 from taskward.wire.runs import (
@@ -47,15 +61,19 @@ from taskward.wire.tasks import (
 __all__ = [
     "AUTHORITY",
     "BROADCAST",
+    "FILE_PREFIX",
+    "AdvisoryPage",
     "Agent",
     "Artifact",
     "Attention",
     "AttentionKind",
     "Block",
     "Blocker",
+    "Board",
     "Certificate",
     "Check",
     "Citation",
+    "CitedTask",
     "Claims",
     "Code",
     "CoordinatorStatus",
@@ -65,19 +83,25 @@ __all__ = [
     "EventType",
     "Evidence",
     "FieldError",
+    "File",
     "Health",
     "HistoryEntry",
     "Intent",
     "IssuedToken",
     "Kind",
     "Lease",
+    "Lock",
     "Member",
+    "Membership",
     "Message",
     "Observation",
     "ObservedTask",
     "OpenedTurn",
     "Outcome",
+    "Ownership",
     "Page",
+    "Post",
+    "PostIntent",
     "Priority",
     "Problem",
     "Pulse",
@@ -86,13 +110,17 @@ __all__ = [
     "ReceiptState",
     "RegisteredAgent",
     "Resolution",
+    "Role",
     "Run",
     "RunState",
+    "SearchHit",
     "Skill",
     "State",
+    "Statement",
     "Task",
     "TaskToken",
     "Token",
+    "Topic",
     "Trigger",
     "Turn",
     "TurnState",

@@ -16,6 +16,7 @@ class EventType(StrEnum):
     TASK_UNBLOCKED = "TASK_UNBLOCKED"
     HANDOFF_CHANGED = "HANDOFF_CHANGED"
     MESSAGE_SENT = "MESSAGE_SENT"
+    MESSAGE_RETRACTED = "MESSAGE_RETRACTED"
     RUN_CREATED = "RUN_CREATED"
     RUN_REVISED = "RUN_REVISED"
     RUN_PAUSED = "RUN_PAUSED"
@@ -27,6 +28,11 @@ class EventType(StrEnum):
     RUN_CLOSED = "RUN_CLOSED"
     TURN_STARTED = "TURN_STARTED"
     TURN_ENDED = "TURN_ENDED"
+    TOPIC_CREATED = "TOPIC_CREATED"
+    TOPIC_UPDATED = "TOPIC_UPDATED"
+    POST_ADDED = "POST_ADDED"
+    LOCK_ACQUIRED = "LOCK_ACQUIRED"
+    LOCK_RELEASED = "LOCK_RELEASED"
 
 
 class Event(Shape, frozen=True):
@@ -43,6 +49,8 @@ class Event(Shape, frozen=True):
     message_id: str | None
     turn_id: str | None
     certificate_id: str | None
+    topic_id: str | None
+    lock_name: str | None
     previous_state: State | None
     state: Annotated[State | None, doc("A task's state, never a receipt's or a run's.")]
     assignee: str | None

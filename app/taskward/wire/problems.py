@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Annotated, Self
 
+from taskward.wire.boards import Topic
+from taskward.wire.locks import Lock
 from taskward.wire.shapes import Shape, doc
 from taskward.wire.tasks import Task
 
@@ -32,6 +34,7 @@ class Code(StrEnum):
     COORDINATOR_NO_NEW_WORK_FACTS = "coordinator_no_new_work_facts", 409
     FENCED = "fenced", 409
     INVALID_TRANSITION = "invalid_transition", 409
+    LOCK_HELD = "lock_held", 409
     NAME_TAKEN = "name_taken", 409
     NOT_DELIVERABLE = "not_deliverable", 409
     OWNER_UNKNOWN = "owner_unknown", 409
@@ -41,6 +44,7 @@ class Code(StrEnum):
     RUN_PAUSED = "run_paused", 409
     STATE_MISMATCH = "state_mismatch", 409
     TURN_OPEN = "turn_open", 409
+    VERSION_CONFLICT = "version_conflict", 409
     CURSOR_EXPIRED = "cursor_expired", 410
     VERSION_MISMATCH = "version_mismatch", 412
     TOO_LARGE = "too_large", 413
@@ -86,3 +90,6 @@ class Problem(Shape, frozen=True, omit_defaults=True):
     task: Annotated[Task | None, doc("The task as it is now, on a conflict about one.")] = None
     errors: Annotated[list[FieldError] | None, doc("The fields at fault, on `invalid_request`.")] = None
     blockers: Annotated[list[Blocker] | None, doc("On `not_deliverable`.")] = None
+    holder: Annotated[str | None, doc("On `lock_held`.")] = None
+    lock: Annotated[Lock | None, doc("On `lock_held`.")] = None
+    topic: Annotated[Topic | None, doc("The topic as it is now, on `version_conflict`.")] = None

@@ -117,6 +117,7 @@ class Observation(Shape, frozen=True):
     state: RunState
     work_revision: int
     require_check: bool
+    operator: Annotated[str, doc("Who started the run, and can be sent a message.")]
     members: list[Member]
     tasks: list[ObservedTask]
     receipts: list[Receipt]
