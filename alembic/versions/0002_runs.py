@@ -62,13 +62,12 @@ def upgrade() -> None:
         sa.Column("due_at", sa.BigInteger),
         sa.Column("document", sa.Text, nullable=False),
     )
-    for table in ("certificates", "messages"):
-        op.create_table(
-            table,
-            sa.Column("id", KEY, primary_key=True),
-            sa.Column("run_id", KEY, nullable=False),
-            sa.Column("document", sa.Text, nullable=False),
-        )
+    op.create_table(
+        "certificates",
+        sa.Column("id", KEY, primary_key=True),
+        sa.Column("run_id", KEY, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
+    )
 
     op.create_index("attempts_by_task", "attempts", ["task_id"], unique=True)
     op.create_index("handoffs_by_id", "handoffs", ["id"], unique=True)
@@ -80,7 +79,6 @@ def upgrade() -> None:
     op.create_index("runs_by_state", "runs", ["state", "seq"])
     op.create_index("turns_by_run", "turns", ["run_id", "number"], unique=True)
     op.create_index("certificates_by_run", "certificates", ["run_id"], unique=True)
-    op.create_index("messages_by_run", "messages", ["run_id", "id"])
     partial = {
         "handoffs_by_run": ["run_id", "seq"],
         "handoffs_by_clock": ["due_at"],

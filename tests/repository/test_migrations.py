@@ -9,6 +9,7 @@ from taskward.repository import migrations, schema
 def test_the_migrations_build_the_schema(world):
     with world.database.engine.connect() as connection:
         options = {"version_table": migrations.VERSION_TABLE, "compare_type": False}
+        options["include_name"] = lambda name, *_: not (name or "").startswith("search_index")
         differences = compare_metadata(MigrationContext.configure(connection, opts=options), schema.metadata)
         inspector = sa.inspect(connection)
         for table in schema.metadata.tables.values():

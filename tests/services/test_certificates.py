@@ -24,7 +24,7 @@ def blockers(world, run, **fields):
         world.complete_run(run, **fields)
     after = world.run(runs.get_run, "admin", run.id)
     assert (after.state != "closed", after.outcome, after.certificate_id) == (True, None, None)
-    return {(blocker.code, blocker.task_id) for blocker in refusal.value.blockers}
+    return {(blocker.code, blocker.task_id) for blocker in refusal.value.extras["blockers"]}
 
 
 def test_a_whole_closure_is_delivered_once_with_its_events_in_order(world, run):

@@ -1,3 +1,4 @@
+import hashlib
 import re
 import threading
 import time
@@ -7,11 +8,14 @@ from datetime import timedelta
 import pytest
 from structlog.testing import capture_logs
 
+from taskward.domain.files import Upload
+from taskward.domain.locks import LockRequest
+from taskward.domain.messages import NewMessage
 from taskward.domain.queues import QueueDefaults, QueueName
 from taskward.domain.task_requests import NewTask, TaskPageRequest, TokenRequest
 from taskward.repository import due
 from taskward.repository.due import Chore
-from taskward.services import claims, queues, tasks
+from taskward.services import claims, files, locks, messages, queues, tasks
 from taskward.services.batch import commit_together
 from taskward.services.chores import Sweeper
 from taskward.services.clocks import Clocks, Schedule
@@ -242,3 +246,30 @@ def test_work_outside_a_run_pays_no_query_and_no_timer_for_runs(world):
 
     assert len(statements) > 20
     assert [sql for sql, _ in statements if re.search(r"\b(runs|turns|teams|certificates)\b", sql)] == []
+
+
+def test_retention_spares_an_unread_message_and_a_cited_file_and_lowers_no_fence(world):
+    def upload(data):
+        sent = Upload(hashlib.sha256(data).hexdigest(), len(data), "text/plain", lambda: iter([data]))
+        return world.run(files.upload_file, "worker-1", sent).id
+
+    def left_after_two_days(table):
+        world.advance(2 * DAY)
+        Clocks(world.database, Schedule(retention=timedelta(days=1))).tick()
+        return [key for (key,) in world.sql(f"SELECT id FROM {table}")]
+
+    lock = world.run(locks.acquire_lock, "worker-1", LockRequest(name="deploy"))
+    unread, _ = (
+        world.run(messages.send_message, "planner", NewMessage(to=to, body="hi")) for to in ("worker-1", "*")
+    )
+    cited, _ = upload(b"evidence"), upload(b"stray")
+    task = world.change(
+        "worker-1", world.task_in("Working"), artifacts=[{"name": "log", "file": f"file:{cited}"}]
+    )
+
+    assert (left_after_two_days("messages"), left_after_two_days("files")) == ([unread.id], [cited])
+    assert world.run(files.read_chunk, "planner", cited, 0) == b"evidence"
+    world.change("worker-1", task, "Completed")
+    assert left_after_two_days("tasks") == left_after_two_days("files") == left_after_two_days("events") == []
+    assert world.sql("SELECT count(*) FROM file_chunks") == [(0,)]
+    assert world.run(locks.acquire_lock, "worker-2", LockRequest(name="deploy")).fence > lock.fence

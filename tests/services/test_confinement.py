@@ -25,10 +25,13 @@ SERVICES_OPEN_TO_A_TURN = {
     "hand_off",
     "observe",
     "request_completion",
+    "send_message",
+    "get_file",
+    "read_chunk",
 }
 WRITES_OPEN_TO_A_TURN = {
     *(f"insert {table}" for table in ("intake", "tasks", "history", "events", "attempts", "dependencies")),
-    *("insert handoffs", "insert certificates"),
+    *("insert handoffs", "insert certificates", "insert messages"),
     *(f"update {table}" for table in ("tasks", "handoffs", "runs", "turns", "ledger")),
 }
 FAR_AHEAD = datetime(2200, 1, 1, tzinfo=UTC)

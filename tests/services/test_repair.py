@@ -1,5 +1,9 @@
 import pytest
 
+from taskward.domain.attention import AttentionRequest
+from taskward.domain.messages import MessagePageRequest, NewMessage
+from taskward.services import claims, messages
+from taskward.services.attention import list_attention
 from taskward.services.repair import repair
 from taskward.wire import State
 from tests.support.services import refused
@@ -104,3 +108,33 @@ def test_a_lost_task_keeps_its_receipt_and_its_place_in_the_chain(world):
         receipt.id,
         unproved.id,
     ]
+
+
+@pytest.mark.parametrize("rows_are_lost", [False, True])
+def test_repair_leaves_read_marks_and_retractions_exact(world, rows_are_lost):
+    def send(to):
+        return world.run(
+            messages.send_message, "planner", NewMessage.parse({"to": to, "body": f"secret for {to}"})
+        )
+
+    def picture():
+        readers = ("worker-1", "worker-2", "admin")
+        mail = [world.run(messages.list_messages, who, MessagePageRequest()).items for who in readers]
+        pulses = [world.run(claims.pulse, who) for who in readers]
+        return mail, pulses, world.run(list_attention, "admin", AttentionRequest()).items
+
+    read, to_all, retracted, attended, _ = map(send, ["worker-1", "*", "worker-2", "admin", "admin"])
+    for who, message in [("worker-1", read), ("worker-1", to_all), ("admin", attended)]:
+        world.run(messages.mark_read, who, message.id)
+    world.run(messages.retract, "planner", retracted.id)
+    before = picture()
+    if rows_are_lost:
+        world.sql("DELETE FROM messages")
+
+    with world.statements() as statements:
+        assert repair(world.database).projected == 5 * rows_are_lost
+
+    assert picture() == before
+    assert ([pulse.unread for pulse in before[1]], len(before[2])) == ([0, 1, 2], 1)
+    assert bool(writes(statements)) == rows_are_lost
+    assert world.sql("SELECT id FROM intake WHERE payload LIKE '%secret for worker-2%'") == []

@@ -15,7 +15,7 @@ from taskward.domain.runs import CompletionRequest, NewRun, TurnRequest
 from taskward.domain.task_requests import ClaimRequest, Heartbeat, NewTask, TaskChange
 from taskward.repository import directory
 from taskward.repository.database import Database
-from taskward.repository.due import Chore
+from taskward.repository.due import RETENTION, Chore
 from taskward.repository.migrations import migrate
 from taskward.services import agents, certificates, claims, feed, handoffs, runs, tasks, turns
 from taskward.services.batch import commit_together
@@ -133,13 +133,7 @@ class World:
     def do_chores(self, *chores, age=timedelta()):
         """Does those chores, or else all that need no setting, until none is due."""
         sweeper = Sweeper(self.database)
-        settled = {
-            Chore.DELETE_TASK,
-            Chore.DELETE_RUN,
-            Chore.CHECK_TOKEN,
-            Chore.PRUNE_EVENTS,
-            Chore.FORGET_REPLIES,
-        }
+        settled = {*RETENTION, Chore.CHECK_TOKEN, Chore.FORGET_REPLIES}
         ages = dict.fromkeys(chores or [chore for chore in Chore if chore not in settled], age)
         while sweeper.batch(lambda tx: ages) is not None:
             pass

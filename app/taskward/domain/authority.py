@@ -34,6 +34,15 @@ class Action(Enum):
     OBSERVE = "observe a run"
     REQUEST_COMPLETION = "ask for a run's completion"
     READ_ATTENTION = "read what needs a person"
+    SEND_MESSAGE = "send messages"
+    READ_MESSAGES = "read the mailbox"
+    CHANGE_MESSAGE = "mark or retract messages"
+    UPLOAD_FILE = "upload files"
+    READ_FILE = "read a file"
+    READ_BOARDS = "read boards"
+    WRITE_BOARDS = "write on boards"
+    READ_LOCKS = "read locks"
+    HOLD_LOCKS = "hold locks"
     WAIT = "wait for news"
     READ_EVENTS = "read events"
     READ_METRICS = "read metrics"
@@ -49,6 +58,10 @@ _READING = {
     Action.READ_HISTORY,
     Action.READ_RECEIPTS,
     Action.READ_RUNS,
+    Action.READ_MESSAGES,
+    Action.READ_FILE,
+    Action.READ_BOARDS,
+    Action.READ_LOCKS,
     Action.WAIT,
 }
 _WORKING = {
@@ -57,6 +70,11 @@ _WORKING = {
     Action.HEARTBEAT,
     Action.HAND_OFF,
     Action.RESOLVE_RECEIPT,
+    Action.SEND_MESSAGE,
+    Action.CHANGE_MESSAGE,
+    Action.UPLOAD_FILE,
+    Action.WRITE_BOARDS,
+    Action.HOLD_LOCKS,
 }
 # Only the agent's own token does these. With them, a model could declare its own work finished or stopped.
 _SUPERVISING = {
@@ -87,6 +105,8 @@ _END_TURN = {"update turns", "update runs", "insert events"}
 TURN_ALLOWED: dict[Action, frozenset[str]] = {
     Action.OBSERVE: frozenset(_END_TURN),
     Action.READ_TASK: frozenset(_END_TURN),
+    Action.READ_FILE: frozenset(),
+    Action.SEND_MESSAGE: frozenset({"insert intake", "insert messages", "insert events"}),
     Action.SEND_TASK: frozenset(_NEW_TASK),
     Action.CHANGE_TASK: frozenset(_END_TASK),
     Action.HAND_OFF: frozenset({*_END_TASK, *_NEW_TASK, "insert attempts"}),

@@ -66,10 +66,6 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _not_yet(value: Any) -> None:
-    raise ValueError("is not supported by this server; leave it out")
-
-
 def _string_schema(**schema: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", **schema})
 
@@ -95,7 +91,6 @@ Flag = Annotated[bool, Field(strict=True)]
 Seconds = Annotated[float, Field(strict=True, ge=0, le=MAX_SECONDS)]
 Counter = Annotated[int, Field(strict=True, ge=0, le=MAX_COUNTER), BeforeValidator(_whole)]
 Wait = Annotated[float, Field(ge=0, le=60, description="Seconds to wait when there is nothing to answer.")]
-NotYet = Annotated[None, PlainValidator(_not_yet), WithJsonSchema({"type": "null"})]
 
 
 def whole_number(low: int, high: int) -> tuple[Any, ...]:

@@ -15,3 +15,4 @@ class Limits:
     request_bytes: int = 4 * MIB
     nesting: int = 64
     result_bytes: int = 32 * MIB
+    file_bytes: int = 25 * MIB

@@ -10,6 +10,8 @@ from taskward.domain.tasks import Task
 _BUDGET: Final = 200_000
 _LONGEST: Final = 4000
 _SHORTEST: Final = 200
+# A turn has no other way to read a message.
+_MESSAGE: Final = 20_000
 
 
 def room_for_each(task_count: int) -> int:
@@ -43,7 +45,10 @@ def observed(task: Task, room: int) -> wire.ObservedTask:
         plan=plan,
         approved=status.approved,
         output=output,
-        artifacts=[artifact.name for artifact in work.artifacts[:20]],
+        artifacts=[
+            f"{artifact.name} ({artifact.file})" if artifact.file else artifact.name
+            for artifact in work.artifacts[:20]
+        ],
         check=work.check and wire.Check(_bounded(work.check.command, room), work.check.exit_code),
         truncated=bool(work.artifacts)
         or any(cut is not part for cut, part in zip(brief, whole, strict=True)),
@@ -52,6 +57,11 @@ def observed(task: Task, room: int) -> wire.ObservedTask:
 
 def brief(receipt: wire.Receipt) -> wire.Receipt:
     return msgspec.structs.replace(receipt, proof=_bounded(receipt.proof, _SHORTEST))
+
+
+def brief_message(message: wire.Message) -> wire.Message:
+    subject, body = _bounded(message.subject, _SHORTEST), _bounded(message.body, _MESSAGE)
+    return msgspec.structs.replace(message, subject=subject, body=body)
 
 
 def _bounded(value: Any, room: int) -> Any:

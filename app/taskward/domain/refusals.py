@@ -1,5 +1,7 @@
 """The two ways to tell a caller no: not this, and not now."""
 
+from typing import Any
+
 from taskward import wire
 from taskward.wire import Code, FieldError
 
@@ -9,21 +11,14 @@ _QUOTE_LENGTH = 80
 class Refusal(Exception):
     """A request that breaks a rule. Its `detail` says what to do next."""
 
-    def __init__(
-        self,
-        code: Code,
-        detail: str,
-        *,
-        task: wire.Task | None = None,
-        errors: list[FieldError] | None = None,
-        blockers: list[wire.Blocker] | None = None,
-    ) -> None:
+    def __init__(self, code: Code, detail: str, **extras: Any) -> None:
+        """`extras` are further fields of the problem, such as the `task` as it is now."""
         super().__init__(detail)
         self.code = code
         self.detail = detail
-        self.task = task
-        self.errors = errors
-        self.blockers = blockers
+        self.extras = extras
+        self.task: wire.Task | None = extras.get("task")
+        self.errors: list[FieldError] | None = extras.get("errors")
 
 
 class Unavailable(Exception):

@@ -13,7 +13,6 @@ from taskward.domain.fields import (
     Flag,
     Label,
     Name,
-    NotYet,
     PageRequest,
     Recipient,
     Request,
@@ -23,6 +22,7 @@ from taskward.domain.fields import (
     both_spellings,
     whole_number,
 )
+from taskward.domain.files import ANY_BYTES, FileReference
 from taskward.domain.names import AgentName
 from taskward.domain.tasks import Envelope, Offer
 from taskward.wire import BROADCAST, Priority, State
@@ -110,17 +110,17 @@ class NewArtifact(Request):
     media_type: Label | None = None
     text: str | None = None
     data: Any = None
-    file: NotYet = None
+    file: FileReference | None = None
 
     @model_validator(mode="after")
     def _has_one_part(self) -> Self:
-        if (self.text is None) == (self.data is None):
-            raise ValueError("needs exactly one of `text` and `data`")
+        if sum(part is not None for part in (self.text, self.data, self.file)) != 1:
+            raise ValueError("needs exactly one of `text`, `data` and `file`")
         return self
 
     def stored(self) -> wire.Artifact:
-        usual = "application/json" if self.text is None else "text/plain"
-        return wire.Artifact(self.name, self.media_type or usual, self.text, self.data)
+        usual = ANY_BYTES if self.file else "application/json" if self.text is None else "text/plain"
+        return wire.Artifact(self.name, self.media_type or usual, self.text, self.data, self.file)
 
 
 class NewCheck(Request):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taskward.domain.names import AgentName
-from taskward.wire import AUTHORITY, BROADCAST, Artifact, Block, Check, Priority, State
+from taskward.wire import AUTHORITY, BROADCAST, FILE_PREFIX, Artifact, Block, Check, Priority, State
 from taskward.wire.shapes import Shape
 
 TICK: Final = timedelta(microseconds=1)
@@ -159,6 +159,10 @@ class Work(Shape, frozen=True, omit_defaults=True):
     artifacts: tuple[Artifact, ...] = ()
     check: Check | None = None
     plan: Any = None
+
+    @property
+    def file_ids(self) -> set[str]:
+        return {each.file.removeprefix(FILE_PREFIX) for each in self.artifacts if each.file}
 
     @property
     def check_passed(self) -> bool:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskward import wire
 from taskward.repository.conditions import Condition
 from taskward.repository.runs import IS_OPEN
-from taskward.repository.schema import attempts, handoffs, runs, tasks
+from taskward.repository.schema import attempts, handoffs, messages, runs, tasks
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros, moment
 from taskward.wire import AttentionKind, State
@@ -58,6 +58,13 @@ def page(tx: Transaction, after: Place | None, limit: int) -> list[tuple[Place, 
             task_id=handoffs.c.task_id,
             run_id=handoffs.c.run_id,
             handoff_id=handoffs.c.id,
+        ),
+        *oldest(
+            messages.c.attention_at,
+            kind=AttentionKind.MESSAGE.value,
+            task_id=messages.c.task_id,
+            run_id=messages.c.run_id,
+            message_id=messages.c.id,
         ),
         *oldest(runs.c.need_since, kind=AttentionKind.RUN.value, run_id=runs.c.id),
     ]

@@ -4,7 +4,7 @@ Both stand apart from the tasks' rows, so they outlive one that is lost.
 """
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -19,21 +19,22 @@ _ADD_DEPENDENCY = RowWrite(dependencies)
 _IDS = sa.bindparam("ids", expanding=True, type_=sa.Text)
 _ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.task_id).where(attempts.c.chain_id.in_(_IDS))
 _STATUSES = sa.select(tasks.c.id, tasks.c.status).where(tasks.c.id.in_(_IDS))
-_OWNED = sa.exists().where(tasks.c.assignee == sa.bindparam("agent"))
-_GRANTED = sa.select(
-    sa.or_(
-        _OWNED.where(
-            attempts.c.chain_id == sa.bindparam("chain"),
-            attempts.c.attempt > sa.bindparam("attempt"),
-            tasks.c.id == attempts.c.task_id,
+
+
+def granted(agent: Any, chain_id: Any, attempt: Any) -> sa.ColumnElement[bool]:
+    """Whether the agent owns a later attempt of that chain, or a task that depends on it."""
+    owned = sa.exists().where(tasks.c.assignee == agent)
+    return sa.or_(
+        owned.where(
+            attempts.c.chain_id == chain_id, attempts.c.attempt > attempt, tasks.c.id == attempts.c.task_id
         ),
-        _OWNED.where(
-            dependencies.c.chain_id == sa.bindparam("chain"),
-            dependencies.c.readable,
-            tasks.c.id == dependencies.c.task_id,
+        owned.where(
+            dependencies.c.chain_id == chain_id, dependencies.c.readable, tasks.c.id == dependencies.c.task_id
         ),
     )
-)
+
+
+_GRANTED = sa.select(granted(*map(sa.bindparam, ("agent", "chain", "attempt"))))
 
 
 class Last(NamedTuple):
@@ -79,6 +80,5 @@ def waiting_for(tx: Transaction, chain_id: str) -> list[str]:
 
 
 def grants_reading(tx: Transaction, agent: str, task: Task) -> bool:
-    """Whether the agent owns a later attempt of the task, or a task that depends on its chain."""
     values = {"agent": agent, "chain": task.envelope.chain_id, "attempt": task.envelope.attempt}
     return bool(tx.query(_GRANTED, values)[0][0])

@@ -29,6 +29,7 @@ KEY: Final = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 SERIAL: Final = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 Row = dict[str, Any]
+Matching = tuple[sa.FromClause, ColumnElement[bool], ColumnElement[int]]
 Columns = Mapping[str, ColumnElement[Any]]
 
 
@@ -72,6 +73,7 @@ class Dialect(ABC):
     def __init__(self, url: sa.URL, lock_timeout: float) -> None:
         self.url = url
         self.lock_timeout = lock_timeout
+        self.search_is_indexed = False
 
     @property
     def file(self) -> Path | None:
@@ -110,6 +112,17 @@ class Dialect(ABC):
     @abstractmethod
     def write_rows(self, connection: sa.Connection, statement: sa.Executable, rows: Sequence[Row]) -> int:
         """Runs a statement for many rows in the fastest way, and counts those it changed."""
+
+    @abstractmethod
+    def has_search_index(self, connection: sa.Connection) -> bool: ...
+
+    @abstractmethod
+    def create_search_index(self, connection: sa.Connection) -> None:
+        """Indexes the trigrams of the table `search`, or raises where the database can't."""
+
+    def matching(self, search: sa.Table, needle: str) -> Matching:
+        """Where to select from, the condition that a row holds the needle, and the column to order by."""
+        return search, search.c.text.contains(needle, autoescape=True), search.c.seq
 
     def hear_commits(self) -> AsyncIterator[None] | None:
         """Yields soon after other processes' commits, where the database can tell."""
@@ -175,6 +188,28 @@ class Sqlite(Dialect):
     def write_rows(self, connection: sa.Connection, statement: sa.Executable, rows: Sequence[Row]) -> int:
         sql, names = _positional(statement, connection.dialect)
         return connection.exec_driver_sql(sql, [tuple(map(row.get, names)) for row in rows]).rowcount
+
+    def has_search_index(self, connection: sa.Connection) -> bool:
+        return sa.inspect(connection).has_table("search_index")
+
+    def create_search_index(self, connection: sa.Connection) -> None:
+        # The text was folded in Python, which knows more of letter case than SQLite does.
+        for statement in (
+            "CREATE VIRTUAL TABLE search_index USING fts5(text, content='search', content_rowid='seq',"
+            " columnsize=0, tokenize='trigram case_sensitive 1')",
+            "CREATE TRIGGER search_index_add AFTER INSERT ON search"
+            " BEGIN INSERT INTO search_index (rowid, text) VALUES (new.seq, new.text); END",
+            "INSERT INTO search_index (search_index) VALUES ('rebuild')",
+        ):
+            connection.exec_driver_sql(statement)
+
+    def matching(self, search: sa.Table, needle: str) -> Matching:
+        # Folding can compose three characters into fewer, which make no trigram.
+        if not self.search_is_indexed or len(needle) < 3:
+            return super().matching(search, needle)
+        index = sa.table("search_index", sa.column("rowid", sa.Integer), sa.column("text", sa.Text))
+        phrase = '"{}"'.format(needle.replace('"', '""'))
+        return index.join(search, search.c.seq == index.c.rowid), index.c.text.match(phrase), index.c.rowid
 
     def back_up(self, target: Path) -> None:
         try:
@@ -285,6 +320,16 @@ class Postgresql(Dialect):
     def write_rows(self, connection: sa.Connection, statement: sa.Executable, rows: Sequence[Row]) -> int:
         options = {"preserve_rowcount": True}
         return connection.execute(statement, {"rows": json_text(rows)}, execution_options=options).rowcount
+
+    def has_search_index(self, connection: sa.Connection) -> bool:
+        return bool(connection.exec_driver_sql("SELECT to_regclass('search_index') IS NOT NULL").scalar())
+
+    def create_search_index(self, connection: sa.Connection) -> None:
+        # Every search reads the whole pending list, so that is kept short.
+        connection.exec_driver_sql(
+            "CREATE EXTENSION IF NOT EXISTS pg_trgm; CREATE INDEX search_index ON search"
+            " USING gin (text gin_trgm_ops) WITH (gin_pending_list_limit = 256)"
+        )
 
     async def hear_commits(self) -> AsyncIterator[None]:
         import psycopg  # Not at the top: a SQLite server has no use for its start-up time and memory.

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from taskward.domain.fields import CONTROL
 from taskward.repository.dialects import Columns, Row
+from taskward.repository.paging import fitting
 from taskward.repository.transaction import RowWrite, Transaction
 from taskward.repository.values import json_text
 
@@ -41,8 +42,22 @@ class Documents(Generic[T]):
         matching = sa.select(self._table.c.document).where(*conditions).order_by(order).limit(limit)
         return [self._decode(text) for (text,) in tx.query(matching)]
 
+    def page(
+        self,
+        tx: Transaction,
+        conditions: Sequence[sa.ColumnElement[bool]],
+        order: sa.ColumnElement[Any],
+        limit: int,
+    ) -> tuple[Sequence[T], bool]:
+        """As many as the limit and their weight allow, and whether there are more."""
+        sizes = tx.query(sa.select(self._table.c.size).where(*conditions).order_by(order).limit(limit + 1))
+        count = len(fitting(sizes, limit))
+        return self.find(tx, conditions, order, count) if count else [], count < len(sizes)
+
     def put(self, tx: Transaction, value: T, *, new: bool) -> None:
         row = self._columns(value) | {"document": json_text(value)}
+        if "size" in self._table.c:
+            row["size"] = len(row["document"])
         tx.stage(self._insert if new else self._update, row)
         tx.memory(self._table)[row["id"]] = value
 

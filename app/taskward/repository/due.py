@@ -10,7 +10,18 @@ import sqlalchemy as sa
 
 from taskward.repository import retention
 from taskward.repository.paging import fitting
-from taskward.repository.schema import events, handoffs, replies, runs, tasks, tokens, turns
+from taskward.repository.schema import (
+    events,
+    files,
+    handoffs,
+    locks,
+    messages,
+    replies,
+    runs,
+    tasks,
+    tokens,
+    turns,
+)
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 
@@ -26,11 +37,17 @@ class Chore(StrEnum):
     AGE_RECEIPT = "age_receipt"
     LAPSE_TURN = "lapse_turn"
     CHECK_TOKEN = "check_token"
+    EXPIRE_LOCK = "expire_lock"
+    DELETE_MESSAGE = "delete_message"
+    DELETE_FILE = "delete_file"
     DELETE_RUN = "delete_run"
     DELETE_TASK = "delete_task"
     PRUNE_EVENTS = "prune_events"
     FORGET_REPLIES = "forget_replies"
 
+
+# These need `TASKWARD_RETENTION_DAYS`.
+RETENTION = (Chore.DELETE_TASK, Chore.DELETE_RUN, Chore.DELETE_MESSAGE, Chore.DELETE_FILE, Chore.PRUNE_EVENTS)
 
 _TIMERS: dict[Chore, sa.Column[Any]] = {
     Chore.EXPIRE: tasks.c.deadline,
@@ -42,8 +59,15 @@ _TIMERS: dict[Chore, sa.Column[Any]] = {
     Chore.CHECK_TOKEN: tokens.c.checked_at,
     Chore.DELETE_TASK: tasks.c.ended_at,
     Chore.DELETE_RUN: runs.c.closed_at,
+    Chore.EXPIRE_LOCK: locks.c.expires_at,
+    Chore.DELETE_MESSAGE: messages.c.settled_at,
+    Chore.DELETE_FILE: files.c.uncited_since,
 }
-_UNLESS = {Chore.DELETE_TASK: retention.task_is_needed, Chore.DELETE_RUN: retention.run_is_needed}
+_UNLESS = {
+    Chore.DELETE_TASK: retention.task_is_needed,
+    Chore.DELETE_RUN: retention.run_is_needed,
+    Chore.DELETE_MESSAGE: retention.message_is_needed,
+}
 # These are done to many rows at once, so the oldest row alone says whether they are due.
 _OLDEST: dict[Chore, sa.Select[Any]] = {
     Chore.PRUNE_EVENTS: sa.select(events.c.at).order_by(events.c.id).limit(1),
@@ -75,7 +99,7 @@ def _branch(chore: Chore) -> sa.Select[Any, Any, Any]:
             due, name.not_in(skip)
         )
     timer = _TIMERS[chore]
-    subject, size = timer.table.c.id, timer.table.c.get("size", _WEIGHTLESS)
+    subject, size = timer.table.c.id, timer.table.c.get("size", timer.table.c.get("length", _WEIGHTLESS))
     due_first = sa.select(name.label("chore"), subject.label("subject"), size.label("size")).order_by(timer)
     if chore in _UNLESS:
         due_first = due_first.where(~_UNLESS[chore](cutoff))

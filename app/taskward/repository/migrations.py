@@ -1,5 +1,6 @@
 """Brings a database to this release's schema, or refuses it."""
 
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,14 +10,33 @@ from taskward.repository.database import Database
 from taskward.repository.errors import DatabaseRefused
 
 # The newest migration. It is named here so that a current database never pays for importing Alembic.
-HEAD = "0002"
+HEAD = "0003"
 VERSION_TABLE = "taskward_version"
 
 
 def migrate(database: Database) -> None:
     """Migrates under the write lock, all or nothing, so any number of processes may start at once."""
-    if _is_current(database):
+    if not _is_current(database):
+        _upgrade(database)
+    _prepare_search(database)
+
+
+def _prepare_search(database: Database) -> None:
+    """Tried at each start, so the index appears once someone has made that possible."""
+    dialect = database.dialect
+    with database.connect(dialect.begin_read) as connection:
+        dialect.search_is_indexed = dialect.has_search_index(connection)
+    if dialect.search_is_indexed:
         return
+    with database.connect(dialect.begin_write) as connection, suppress(sa.exc.DBAPIError):
+        dialect.lift_time_limits(connection)
+        if not dialect.has_search_index(connection):
+            dialect.create_search_index(connection)
+        dialect.commit(connection, wake_others=False)
+        dialect.search_is_indexed = True
+
+
+def _upgrade(database: Database) -> None:
     from alembic import command
     from alembic.config import Config
 

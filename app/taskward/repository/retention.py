@@ -6,18 +6,24 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskward.domain.tasks import Task
 from taskward.repository import task_rows
 from taskward.repository.conditions import Condition
+from taskward.repository.files import Citer
 from taskward.repository.schema import (
     attempts,
     certificates,
+    citations,
     dependencies,
     events,
+    file_chunks,
+    files,
     handoffs,
     history,
     intake,
     ledger,
     messages,
+    read_marks,
     replies,
     runs,
     tasks,
@@ -64,6 +70,8 @@ def delete_task(tx: Transaction, task_id: str, cutoff: datetime) -> bool:
         if chain_ids := [dependency.chain_id for dependency in task.envelope.depends_on]:
             own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id == task.id
             tx.execute(dependencies.delete().where(*own))
+        for cited in task.work.file_ids:
+            _uncite(tx, cited, task)
         tx.memory(tasks)[task.id] = None
         tx.memory(handoffs).clear()
         return True
@@ -74,9 +82,39 @@ def delete_run(tx: Transaction, run_id: str, cutoff: datetime) -> bool:
     old = runs.c.id == run_id, runs.c.closed_at <= micros(cutoff), ~run_is_needed(micros(cutoff))
     if not tx.execute(runs.delete().where(*old)):
         return False
-    _delete(tx, run_id, teams.c.run_id, turns.c.run_id, certificates.c.run_id, messages.c.run_id)
+    _delete(tx, run_id, teams.c.run_id, turns.c.run_id, certificates.c.run_id)
     tx.memory(runs)[run_id] = None
     return True
+
+
+def message_is_needed(cutoff: Cutoff) -> Condition:
+    return sa.exists().where(runs.c.id == messages.c.run_id, runs.c.closed_at.is_(None))
+
+
+def delete_message(tx: Transaction, message_id: str, cutoff: datetime) -> bool:
+    old = (
+        messages.c.id == message_id,
+        messages.c.settled_at <= micros(cutoff),
+        ~message_is_needed(micros(cutoff)),
+    )
+    for (seq,) in tx.query(sa.select(messages.c.seq).where(*old)):
+        _delete(tx, seq, messages.c.seq, intake.c.seq, read_marks.c.message_seq)
+        tx.memory(messages)[message_id] = None
+        return True
+    return False
+
+
+def delete_file(tx: Transaction, file_id: str, cutoff: datetime) -> bool:
+    if not tx.execute(files.delete().where(files.c.id == file_id, files.c.uncited_since <= micros(cutoff))):
+        return False
+    _delete(tx, file_id, file_chunks.c.file_id, citations.c.file_id)
+    return True
+
+
+def _uncite(tx: Transaction, file_id: str, task: Task) -> None:
+    tx.execute(citations.delete().filter_by(file_id=file_id, kind=Citer.TASK.value, subject=task.id))
+    cited = sa.exists().where(citations.c.file_id == file_id, citations.c.kind != Citer.UPLOADER.value)
+    tx.execute(files.update().where(files.c.id == file_id, ~cited).values(uncited_since=micros(tx.now)))
 
 
 def _delete(tx: Transaction, key: object, *columns: sa.Column[Any]) -> None:

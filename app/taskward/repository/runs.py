@@ -14,7 +14,7 @@ from taskward.repository import tasks as task_store
 from taskward.repository.conditions import Condition, starts_or_ends_with
 from taskward.repository.dialects import Row
 from taskward.repository.documents import Documents
-from taskward.repository.schema import certificates, messages, runs, tasks, teams, turns
+from taskward.repository.schema import certificates, runs, tasks, teams, turns
 from taskward.repository.transaction import RowWrite, Transaction
 from taskward.repository.values import micros
 from taskward.wire import RunState, State
@@ -37,7 +37,6 @@ def _turn_columns(turn: Turn) -> Row:
 _RUNS = Documents(runs, Run, _run_columns)
 _TURNS = Documents(turns, Turn, _turn_columns)
 _CERTIFICATES = Documents(certificates, wire.Certificate, lambda each: {"id": each.id, "run_id": each.run_id})
-_MESSAGES = Documents(messages, wire.Message, lambda each: {"id": each.id, "run_id": each.run_id})
 _JOIN = RowWrite(teams)
 
 
@@ -46,6 +45,7 @@ class Teams(NamedTuple):
 
     any: bool
     member_of_open: tuple[str, ...]
+    coordinator_of_open: tuple[str, ...]
 
 
 def get(tx: Transaction, run_id: str) -> Run | None:
@@ -82,11 +82,13 @@ def page(
 
 def teams_of(tx: Transaction, agent: str) -> Teams:
     if (teams, agent) not in tx.directory:
-        joined = sa.select(teams.c.run_id).where(teams.c.agent == agent)
-        working = joined.join(runs, runs.c.id == teams.c.run_id).where(teams.c.member, IS_OPEN)
+        joined = sa.select(teams.c.run_id, teams.c.member).where(teams.c.agent == agent)
         ever = bool(tx.query(joined.limit(1)))
+        now = tx.peek(joined.join(runs, runs.c.id == teams.c.run_id).where(IS_OPEN)) if ever else []
         tx.directory[teams, agent] = Teams(
-            ever, tuple(run_id for (run_id,) in tx.peek(working)) if ever else ()
+            ever,
+            tuple(row.run_id for row in now if row.member),
+            tuple(row.run_id for row in now if not row.member),
         )
     found: Teams = tx.directory[teams, agent]
     return found
@@ -133,14 +135,6 @@ def get_certificate(tx: Transaction, certificate_id: str) -> wire.Certificate | 
 def add_certificate(tx: Transaction, certificate: wire.Certificate) -> None:
     _confine(tx, certificate.run_id)
     _CERTIFICATES.put(tx, certificate, new=True)
-
-
-def add_message(tx: Transaction, message: wire.Message) -> None:
-    _MESSAGES.put(tx, message, new=True)
-
-
-def last_messages(tx: Transaction, run_id: str, limit: int) -> list[wire.Message]:
-    return list(reversed(_MESSAGES.find(tx, [messages.c.run_id == run_id], messages.c.id.desc(), limit)))
 
 
 def _confine(tx: Transaction, run_id: str) -> None:

@@ -11,11 +11,13 @@ from sqlalchemy import (
     CheckConstraint,
     Column,
     Index,
+    LargeBinary,
     MetaData,
     SmallInteger,
     Table,
     Text,
 )
+from sqlalchemy.schema import SchemaItem
 
 from taskward.repository.dialects import KEY, SERIAL, JsonDocument, where_set
 
@@ -262,11 +264,131 @@ certificates = Table(
     Index("certificates_by_run", "run_id", unique=True),
 )
 
-messages = Table(
+
+def _documents(name: str, *parts: SchemaItem) -> Table:
+    """A table of documents in ledger order, with their sizes, so that a page of them can be bounded."""
+    return Table(
+        name,
+        metadata,
+        Column("seq", SERIAL, primary_key=True, autoincrement=False),
+        Column("id", KEY, nullable=False),
+        *parts,
+        Column("size", BigInteger, nullable=False),
+        Column("document", Text, nullable=False),
+        Index(f"{name}_by_id", "id", unique=True),
+    )
+
+
+messages = _documents(
     "messages",
+    Column("sender", KEY, nullable=False),
+    Column("recipient", KEY, nullable=False),
+    Column("run_id", KEY),
+    Column("task_id", KEY),
+    # False once it is retracted.
+    Column("standing", Boolean, nullable=False),
+    Column("unread_by", KEY),
+    Column("attention_at", BigInteger),
+    # When it was sent, unless it still waits to be read. Retention counts from it.
+    Column("settled_at", BigInteger),
+    Index("messages_by_sender", "sender", "seq"),
+    Index("messages_by_recipient", "recipient", "seq", "standing", "sender", "run_id"),
+    Index("messages_by_run", "run_id", "seq", **where_set("run_id")),
+    Index("messages_unread", "unread_by", "seq", **where_set("unread_by")),
+    Index("messages_in_need", "attention_at", **where_set("attention_at")),
+    Index("messages_by_age", "settled_at", **where_set("settled_at")),
+)
+
+read_marks = Table(
+    "read_marks",
+    metadata,
+    Column("message_seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("reader", KEY, primary_key=True),
+    Column("read_at", BigInteger, nullable=False),
+)
+
+files = Table(
+    "files",
     metadata,
     Column("id", KEY, primary_key=True),
-    Column("run_id", KEY, nullable=False),
+    Column("length", BigInteger, nullable=False),
+    Column("media_type", Text, nullable=False),
+    Column("uncited_since", BigInteger),
+    Index("files_uncited", "uncited_since", **where_set("uncited_since")),
+)
+
+file_chunks = Table(
+    "file_chunks",
+    metadata,
+    Column("file_id", KEY, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# What opens a file to a reader: an uploader, a task with its place in a chain, or a board.
+citations = Table(
+    "citations",
+    metadata,
+    Column("file_id", KEY, primary_key=True),
+    Column("kind", KEY, primary_key=True),
+    Column("subject", KEY, primary_key=True),
+    Column("chain_id", KEY),
+    Column("attempt", BigInteger),
+    Column("media_type", Text),
+)
+
+boards = Table(
+    "boards", metadata, Column("id", KEY, primary_key=True), Column("document", Text, nullable=False)
+)
+
+board_members = Table(
+    "board_members",
+    metadata,
+    Column("board", KEY, primary_key=True),
+    Column("agent", KEY, primary_key=True),
+    Column("role", KEY, nullable=False),
+    Column("flair", Text),
+    Index("board_members_by_agent", "agent", "board"),
+)
+
+topics = _documents(
+    "topics",
+    Column("board", KEY, nullable=False),
+    Column("status", KEY, nullable=False),
+    Index("topics_by_board", "board", "seq"),
+)
+
+posts = _documents(
+    "posts",
+    Column("topic_id", KEY, nullable=False),
+    Column("board", KEY, nullable=False),
+    # The author and its request id.
+    Column("request_key", KEY),
+    Column("task_key", KEY),
+    Index("posts_by_topic", "topic_id", "seq"),
+    Index("posts_by_request", "request_key", unique=True, **where_set("request_key")),
+    Index("posts_by_task_key", "task_key", "seq", **where_set("task_key")),
+)
+
+# The case-folded text of each topic and post. Its index, `search_index`, is each dialect's own.
+search = Table(
+    "search",
+    metadata,
+    Column("seq", SERIAL, primary_key=True, autoincrement=False),
+    Column("board", KEY, nullable=False),
+    Column("topic_id", KEY, nullable=False),
+    Column("post_id", KEY),
+    Column("text", Text, nullable=False),
+)
+
+locks = Table(
+    "locks",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("name", KEY, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
     Column("document", Text, nullable=False),
-    Index("messages_by_run", "run_id", "id"),
+    # Whatever the code above does, a name has one grant.
+    Index("locks_by_name", "name", unique=True),
+    Index("locks_by_lease", "expires_at"),
 )

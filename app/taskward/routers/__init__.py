@@ -1,6 +1,19 @@
 """The REST front door: parse, call one service, shape the reply."""
 
-from taskward.routers import agents, events, handoffs, health, paths, queues, runs, tasks
+from taskward.routers import (
+    agents,
+    boards,
+    events,
+    files,
+    handoffs,
+    health,
+    locks,
+    messages,
+    paths,
+    queues,
+    runs,
+    tasks,
+)
 from taskward.routers.table import Route
 
 __all__ = ["ROUTES", "paths"]
@@ -11,6 +24,10 @@ ROUTES: list[Route] = [
     *events.route,
     *handoffs.route,
     *runs.route,
+    *messages.route,
+    *locks.route,
+    *boards.route,
+    *files.route,
     *agents.route,
     *queues.route,
     *health.route,

@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from functools import cache
 from typing import Annotated, Any, ParamSpec, TypeVar, get_origin
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 from fastapi import Depends, Request, Response
@@ -71,23 +71,35 @@ class Exchange:
     async def body(self, shape: type[Fields]) -> Fields:
         """The body as JSON, whatever its content type says. An empty one has no fields."""
         limits = self.runtime.database.limits
-        raw = await self.raw_body(limits.request_bytes, "TASKWARD_MAX_REQUEST_BYTES")
+        raw = b"".join(
+            [data async for data in self.stream(limits.request_bytes, "TASKWARD_MAX_REQUEST_BYTES")]
+        )
         self._json = parse_json(raw, limits.nesting) if raw and not raw.isspace() else {}
         return shape.parse(self._json)
 
-    async def raw_body(self, limit: int, setting: str) -> bytes:
-        chunks, size, more = [], 0, True
-        declared = int(self._headers.get(b"content-length", 0))
-        while more and max(size, declared) <= limit:
+    async def stream(self, limit: int, setting: str) -> AsyncIterator[bytes]:
+        """The body as it arrives. One that is too large is refused as soon as that shows."""
+        declared, more = int(self._headers.get(b"content-length", 0)), True
+        while max(self._size, declared) <= limit:
+            if not more:
+                return
             message = await self.request.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            size, more = size + len(chunks[-1]), message.get("more_body", False)
-        if max(size, declared) > limit:
-            raise Refusal(Code.TOO_LARGE, f"The request is larger than {limit} bytes ({setting}). Send less.")
-        self._size = size
-        return b"".join(chunks)
+            data, more = message.get("body", b""), message.get("more_body", False)
+            self._size += len(data)
+            yield data
+        raise Refusal(Code.TOO_LARGE, f"The request is larger than {limit} bytes ({setting}). Send less.")
+
+    def stands_for(self, summary: object) -> None:
+        """For a body that is not JSON: what tells it from another under one idempotency key."""
+        self._json = summary
+
+    def host(self) -> str:
+        """Where callers reach this server."""
+        return (
+            urlsplit(self.runtime.public_url).netloc if self.runtime.public_url else self.request.url.netloc
+        )
 
     def versions(self) -> frozenset[int] | None:
         """The versions that `If-Match` accepts, or None for any."""

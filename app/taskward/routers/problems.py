@@ -26,9 +26,7 @@ def problem(refusal: Refusal) -> wire.Problem:
         status=code.status,
         code=code,
         detail=refusal.detail,
-        task=refusal.task,
-        errors=refusal.errors,
-        blockers=refusal.blockers,
+        **refusal.extras,
     )
 
 

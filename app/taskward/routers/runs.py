@@ -16,7 +16,7 @@ from taskward.domain.runs import (
 )
 from taskward.routers.exchange import Authenticated
 from taskward.routers.table import Routes
-from taskward.services import certificates, polls, runs, turns
+from taskward.services import certificates, messages, polls, runs, turns
 from taskward.services.service import Service
 from taskward.wire import Code
 
@@ -77,7 +77,7 @@ async def archive_run(http: Authenticated) -> Response:
 )
 async def message_run(http: Authenticated) -> Response:
     """Tells the coordinator something, which wakes it and clears the need for attention. For operators."""
-    return http.reply(await http.run(runs.message_run, http.path("id"), await http.body(RunMessage)), 201)
+    return http.reply(await http.run(messages.message_run, http.path("id"), await http.body(RunMessage)), 201)
 
 
 @route(

@@ -21,6 +21,7 @@ class Route:
     reply: Any
     status: int = 200
     body: type[Request] | None = None
+    takes_bytes: bool = False
     query: type[Request] | None = None
     # Request headers that it reads, each with its meaning.
     headers: dict[str, str] = field(default_factory=dict)

@@ -87,6 +87,9 @@ def _operation(route: Route, reply_schemas: dict[Any, Schema]) -> Schema:
         schema = {"$ref": _REFERENCE.format(name=route.body.__name__)}
         required = any(field.is_required() for field in route.body.model_fields.values())
         operation["requestBody"] = {"required": required, "content": {"application/json": {"schema": schema}}}
+    if route.takes_bytes:
+        raw = {"schema": {"type": "string", "format": "binary"}}
+        operation["requestBody"] = {"content": {"application/octet-stream": raw}}
     if route.public:
         operation["security"] = []
     return operation

@@ -72,11 +72,18 @@ def serve(settings: Settings, host: str, port: int) -> None:
     admin_token = settings.find_admin_token()
     database = settings.open_database()
     migrate(database)
+    if not database.dialect.search_is_indexed:
+        fix = "It needs the extension pg_trgm on PostgreSQL, or SQLite 3.34 with FTS5. Add that, and restart."
+        log.warning("search_is_slow", detail=f"Search works, but with no index it reads every post. {fix}")
     with database.write() as tx:
         ensure_admin(tx)
     _allow_many_connections()
     runtime = Runtime(
-        database, admin_token=admin_token, schedule=settings.schedule(), rate_limit=settings.rate_limit
+        database,
+        admin_token=admin_token,
+        schedule=settings.schedule(),
+        rate_limit=settings.rate_limit,
+        public_url=settings.public_url,
     )
     with _listen(host, port) as listener:
         _Server(runtime, _local_url(listener)).run([listener])

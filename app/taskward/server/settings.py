@@ -26,6 +26,7 @@ class Settings(BaseSettings):
 
     database_url: SecretStr | None = None
     admin_token: SecretStr | None = None
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$")
     rate_limit: float = Field(default=1000, ge=0)
     sweep_seconds: float = Field(default=1, ge=0)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
@@ -33,6 +34,7 @@ class Settings(BaseSettings):
     # Deeper values would overflow the stack of the code that copies and encodes them.
     max_nesting: int = Field(default=Limits.nesting, ge=3, le=200)
     max_result_bytes: int = Field(default=Limits.result_bytes, gt=0)
+    max_file_bytes: int = Field(default=Limits.file_bytes, gt=0)
     pool_size: int = Field(default=10, gt=RESERVED_CONNECTIONS)
     lock_timeout_seconds: float = Field(default=5, gt=0, le=3600)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _LowerCase] = "info"
@@ -52,7 +54,9 @@ class Settings(BaseSettings):
             url,
             pool_size=self.pool_size,
             lock_timeout=self.lock_timeout_seconds,
-            limits=Limits(self.max_request_bytes, self.max_nesting, self.max_result_bytes),
+            limits=Limits(
+                self.max_request_bytes, self.max_nesting, self.max_result_bytes, self.max_file_bytes
+            ),
         )
 
     def schedule(self) -> Schedule:

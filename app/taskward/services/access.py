@@ -1,9 +1,10 @@
 """Loads what a caller names, if that caller may see it."""
 
-from taskward.domain import visibility
+from taskward import wire
+from taskward.domain import names, visibility
 from taskward.domain.authority import coordinator_forbidden
 from taskward.domain.identity import Caller
-from taskward.domain.refusals import Refusal, not_found, quoted
+from taskward.domain.refusals import Refusal, invalid, not_found, quoted
 from taskward.domain.runs import Run
 from taskward.domain.tasks import Task, Team
 from taskward.repository import chains, directory, runs, tasks
@@ -19,6 +20,16 @@ def load_to_read(tx: Transaction, caller: Caller, task_id: str) -> tuple[Task, b
     if not inside and not visibility.sees(caller, task):
         raise not_found("task", task_id)
     return task, inside
+
+
+def load_cited(tx: Transaction, caller: Caller, task_id: str, field: str) -> tuple[Task, bool]:
+    """For a task that a request's field names: the fault is then the field's."""
+    try:
+        return load_to_read(tx, caller, task_id)
+    except Refusal as refusal:
+        if refusal.code is not Code.NOT_FOUND:
+            raise
+        raise invalid(field, f"names `{quoted(task_id)}`, which is no task that you may see") from None
 
 
 def load_to_change(tx: Transaction, caller: Caller, task_id: str) -> Task:
@@ -40,6 +51,16 @@ def load_run(tx: Transaction, caller: Caller, run_id: str) -> Run:
     if run is None or not run.visible_to(caller):
         raise not_found("run", run_id)
     return run
+
+
+def load_agent(tx: Transaction, spelling: str) -> wire.Agent:
+    try:
+        agent = directory.get_agent(tx, names.canonical(spelling))
+    except ValueError:
+        agent = None
+    if agent is None:
+        raise not_found("agent", spelling)
+    return agent
 
 
 def check_recipient(tx: Transaction, name: str, team: Team | None = None, field: str = "to") -> None:

@@ -14,7 +14,7 @@ from taskward.domain.ids import new_id
 from taskward.domain.refusals import Refusal, not_found
 from taskward.repository import directory
 from taskward.repository.transaction import Transaction
-from taskward.services import cursors, secrets
+from taskward.services import access, cursors, secrets
 from taskward.services.service import reads, writes
 from taskward.wire import Code, Kind
 
@@ -45,7 +45,7 @@ def register(tx: Transaction, caller: Caller, request: NewAgent) -> wire.Registe
 
 @writes(Action.MANAGE_AGENTS)
 def disable(tx: Transaction, caller: Caller, name: str) -> None:
-    agent = _load(tx, name)
+    agent = access.load_agent(tx, name)
     if agent.name == names.ADMIN:
         raise Refusal(Code.FORBIDDEN, "`admin` is built in. To shut it out, change TASKWARD_ADMIN_TOKEN.")
     directory.disable_agent(tx, agent.name)
@@ -53,7 +53,7 @@ def disable(tx: Transaction, caller: Caller, name: str) -> None:
 
 @writes(Action.MANAGE_AGENTS, remember=secrets.without_secret, replay=_issue_again)
 def issue_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
-    agent = _load(tx, name)
+    agent = access.load_agent(tx, name)
     if not agent.active:
         raise Refusal(Code.FORBIDDEN, f"`{agent.name}` is disabled for good. Register another name.")
     return _issue(tx, agent)
@@ -61,25 +61,27 @@ def issue_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
 
 @writes(Action.MANAGE_AGENTS)
 def revoke_token(tx: Transaction, caller: Caller, name: str, token_id: str) -> None:
-    agent = _load(tx, name)
+    agent = access.load_agent(tx, name)
     if CONTROL.search(token_id) or not directory.revoke_token(tx, agent.name, token_id):
         raise not_found("token", token_id)
 
 
 @reads(Action.MANAGE_AGENTS)
 def list_tokens(tx: Transaction, caller: Caller, name: str, request: PageRequest) -> wire.Page[wire.Token]:
-    found = directory.list_tokens(tx, _load(tx, name).name, cursors.name(request.cursor), request.limit + 1)
+    found = directory.list_tokens(
+        tx, access.load_agent(tx, name).name, cursors.name(request.cursor), request.limit + 1
+    )
     return cursors.page_by_name(found, request.limit, lambda token: token.id)
 
 
 @reads(Action.READ_SELF)
 def me(tx: Transaction, caller: Caller) -> wire.Agent:
-    return _load(tx, caller.name)
+    return access.load_agent(tx, caller.name)
 
 
 @reads(Action.READ_AGENTS)
 def get_agent(tx: Transaction, caller: Caller, name: str) -> wire.Agent:
-    return _load(tx, name)
+    return access.load_agent(tx, name)
 
 
 @reads(Action.READ_AGENTS)
@@ -93,16 +95,6 @@ def ensure_admin(tx: Transaction) -> None:
         directory.add_agent(
             tx, wire.Agent(names.ADMIN, Kind.OPERATOR, "The built-in operator.", [], True, tx.now)
         )
-
-
-def _load(tx: Transaction, spelling: str) -> wire.Agent:
-    try:
-        agent = directory.get_agent(tx, names.canonical(spelling))
-    except ValueError:
-        agent = None
-    if agent is None:
-        raise not_found("agent", spelling)
-    return agent
 
 
 def _issue(tx: Transaction, agent: wire.Agent) -> wire.IssuedToken:

@@ -12,12 +12,13 @@ from taskward.domain.events import about_task
 from taskward.domain.handoffs import allows_overlap
 from taskward.domain.names import RETRY, SWEEPER
 from taskward.domain.refusals import Unavailable
-from taskward.repository import directory, due, events, handoffs, retention, runs, tasks
+from taskward.repository import directory, due, events, handoffs, locks, retention, runs, tasks
 from taskward.repository.database import Database
 from taskward.repository.due import Chore
 from taskward.repository.transaction import Transaction
 from taskward.services import admission, changes, endings, receipts, turns
 from taskward.services.batch import commit_together
+from taskward.services.locks import expire as expire_lock
 from taskward.wire import EventType, Intent
 
 log = structlog.get_logger()
@@ -90,6 +91,9 @@ STEPS: dict[Chore, Step] = {
     Chore.CHECK_TOKEN: check_token,
     Chore.DELETE_TASK: lambda tx, task_id, age: retention.delete_task(tx, task_id, tx.now - age),
     Chore.DELETE_RUN: lambda tx, run_id, age: retention.delete_run(tx, run_id, tx.now - age),
+    Chore.EXPIRE_LOCK: lambda tx, grant_id, age: expire_lock(tx, locks.get(tx, grant_id)),
+    Chore.DELETE_MESSAGE: lambda tx, message_id, age: retention.delete_message(tx, message_id, tx.now - age),
+    Chore.DELETE_FILE: lambda tx, file_id, age: retention.delete_file(tx, file_id, tx.now - age),
     Chore.PRUNE_EVENTS: lambda tx, _, age: retention.prune_events(tx, tx.now - age),
     Chore.FORGET_REPLIES: lambda tx, _, age: retention.forget_replies(tx, tx.now - age),
 }

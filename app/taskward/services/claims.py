@@ -11,7 +11,7 @@ from taskward.domain.refusals import Refusal
 from taskward.domain.task_requests import ClaimRequest, Heartbeat, TokenRequest
 from taskward.domain.tasks import OPERATORS
 from taskward.domain.visibility import conflict, view
-from taskward.repository import events, offers, tasks
+from taskward.repository import events, messages, offers, tasks
 from taskward.repository.transaction import Transaction
 from taskward.services import access, changes, secrets
 from taskward.services.service import reads, writes
@@ -101,10 +101,11 @@ def pulse(tx: Transaction, caller: Caller) -> wire.Pulse:
     )
     # A leased task has a live worker, or soon lapses. Starting another agent for it would be waste.
     unattended = waiting.working - waiting.working_under_lease
+    direct, broadcast = messages.count_unread(tx, caller.name)
     return wire.Pulse(
-        actionable=bool(claimable or waiting.questions or unattended),
+        actionable=bool(claimable or waiting.questions or unattended or direct),
         claimable=claimable,
         working=waiting.working,
         input_required=waiting.questions,
-        unread=0,
+        unread=direct + broadcast,
     )

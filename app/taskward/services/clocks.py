@@ -13,7 +13,7 @@ import structlog
 from taskward.domain.refusals import Unavailable
 from taskward.repository import runs
 from taskward.repository.database import Database
-from taskward.repository.due import Chore
+from taskward.repository.due import RETENTION, Chore
 from taskward.repository.transaction import Transaction
 from taskward.services import chores
 
@@ -88,7 +88,7 @@ class Clocks:
         return total
 
     def _ages(self, sweeping: bool, tx: Transaction) -> dict[Chore, timedelta]:
-        ages = dict.fromkeys([Chore.WARN, Chore.END_DELAY, Chore.AGE_RECEIPT], _NOW)
+        ages = dict.fromkeys([Chore.WARN, Chore.END_DELAY, Chore.AGE_RECEIPT, Chore.EXPIRE_LOCK], _NOW)
         ages[Chore.FORGET_REPLIES] = ages[Chore.CHECK_TOKEN] = chores.REPLY_LIFETIME
         if runs.any_open(tx):
             ages[Chore.LAPSE_TURN] = _NOW
@@ -97,9 +97,7 @@ class Clocks:
         if self._grace.is_over(tx.now):
             ages[Chore.LAPSE] = _NOW
         if self._schedule.retention is not None:
-            ages |= dict.fromkeys(
-                [Chore.DELETE_TASK, Chore.DELETE_RUN, Chore.PRUNE_EVENTS], self._schedule.retention
-            )
+            ages |= dict.fromkeys(RETENTION, self._schedule.retention)
         return ages
 
     def _lapse(self, tx: Transaction, task_id: str, age: timedelta) -> int:

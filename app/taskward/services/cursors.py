@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from taskward.domain.fields import CONTROL
 from taskward.domain.refusals import Refusal, invalid
-from taskward.wire import Page
+from taskward.wire import AdvisoryPage, Page
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 def page_by_numbers(items: list[Item], following: Sequence[int] | None) -> Page[Item]:
-    cursor = None if following is None else _encode(" ".join(map(str, following)))
+    cursor = None if following is None else of_numbers(following)
     return Page(items, cursor, has_more=cursor is not None)
 
 
@@ -32,6 +32,14 @@ def page_by_name(found: Sequence[Item], limit: int, name: Callable[[Item], str])
     """`found` holds one item more than the limit if the list goes on."""
     has_more = len(found) > limit
     return Page(list(found[:limit]), _encode(name(found[limit - 1])) if has_more else None, has_more)
+
+
+def advisory(page: Page[Item]) -> AdvisoryPage[Item]:
+    return AdvisoryPage(page.items, page.next_cursor, page.has_more)
+
+
+def of_numbers(place: Sequence[int]) -> str:
+    return _encode(" ".join(map(str, place)))
 
 
 def numbers(cursor: str | None, count: int) -> tuple[int, ...] | None:

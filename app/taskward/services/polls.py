@@ -8,14 +8,29 @@ from taskward import wire
 from taskward.domain import authority
 from taskward.domain.attention import AttentionRequest
 from taskward.domain.authority import Action
+from taskward.domain.boards import PostPageRequest
 from taskward.domain.events import EventPageRequest
 from taskward.domain.identity import Caller
+from taskward.domain.locks import LockRequest
+from taskward.domain.messages import MessagePageRequest
+from taskward.domain.refusals import Refusal
 from taskward.domain.task_requests import ClaimRequest, TaskWait
 from taskward.services import feed, tasks
 from taskward.services.attention import list_attention
+from taskward.services.messages import list_messages
+from taskward.services.posts import list_posts
 from taskward.services.runtime import Runtime
 from taskward.services.service import Call
-from taskward.services.waiters import Topic, Waiter, claim_topics, feed_topics, run_topic, task_topic
+from taskward.services.waiters import (
+    Topic,
+    Waiter,
+    claim_topics,
+    feed_topics,
+    mail_topics,
+    run_topic,
+    task_topic,
+)
+from taskward.wire import Code
 
 R = TypeVar("R")
 
@@ -119,6 +134,30 @@ async def attention(runtime: Runtime, caller: Caller, request: AttentionRequest)
     )
     # A task stalls by time alone, with no event to tell of it.
     return page if page.items or not request.wait else await runtime.run(call)
+
+
+async def messages(runtime: Runtime, caller: Caller, request: MessagePageRequest) -> wire.Page[wire.Message]:
+    call = list_messages.bind(caller, request)
+    return await poll(runtime, call, mail_topics(caller), request.wait, lambda page: bool(page.items))
+
+
+async def posts(
+    runtime: Runtime, caller: Caller, topic_id: str, request: PostPageRequest
+) -> wire.AdvisoryPage[wire.Post]:
+    call = list_posts.bind(caller, topic_id, request)
+    return await poll(runtime, call, [("posts", topic_id)], request.wait, lambda page: bool(page.items))
+
+
+async def lock(runtime: Runtime, call: Call[wire.Lock], request: LockRequest) -> wire.Lock:
+    until = asyncio.get_running_loop().time() + request.wait
+    with runtime.waiters.add(call.caller, [("lock", request.name)]) as waiter:
+        while True:
+            try:
+                return await runtime.run(call)
+            except Refusal as refusal:
+                if refusal.code is not Code.LOCK_HELD or not request.wait or not await waiter.wait(until):
+                    raise
+                waiter.take()
 
 
 async def stream(

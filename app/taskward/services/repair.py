@@ -3,15 +3,17 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+from taskward.domain.messages import Letter
 from taskward.domain.names import REPAIR
 from taskward.domain.refusals import Unavailable
 from taskward.domain.tasks import Status, Task
-from taskward.repository import chains, handoffs, history, intake, tasks
+from taskward.repository import chains, directory, handoffs, history, intake, messages, tasks
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
 from taskward.services import blocks, changes
 from taskward.services.batch import commit_together
-from taskward.wire import AUTHORITY, EventType, State
+from taskward.services.messages import project as project_message
+from taskward.wire import AUTHORITY, EventType, Kind, State
 
 _BATCH = 500
 _ROWS_IN_A_COMMIT = 10
@@ -30,19 +32,19 @@ def repair(database: Database) -> Report:
     report, after = Report(), 0
     while True:
         with database.read() as tx:
-            entries = intake.scan_tasks(tx, after, _BATCH)
+            entries = intake.scan(tx, after, _BATCH)
         if not entries:
             return report
         after = entries[-1][0]
         report.checked += len(entries)
-        missing = [task_id for _, task_id, has_row in entries if not has_row]
+        missing = [(kind, sent_id) for _, kind, sent_id, has_row in entries if not has_row]
         for start in range(0, len(missing), _ROWS_IN_A_COMMIT):
             _replay_all(database, missing[start : start + _ROWS_IN_A_COMMIT], report)
 
 
 def replay(tx: Transaction, task_id: str) -> Task | None:
     """Makes a task's missing row. It looks again under the lock, where the answer can't change."""
-    if tasks.exists(tx, task_id) or (entry := intake.get_task(tx, task_id)) is None:
+    if tasks.exists(tx, task_id) or (entry := intake.get(tx, Task, task_id)) is None:
         return None
     sent, projected_before = entry
     if not projected_before:
@@ -71,14 +73,35 @@ def replay(tx: Transaction, task_id: str) -> Task | None:
     return lost
 
 
-def _replay_all(database: Database, task_ids: list[str], report: Report) -> None:
-    outcomes = commit_together(database, [partial(replay, task_id=task_id) for task_id in task_ids])
-    for task_id, (task, error) in zip(task_ids, outcomes, strict=True):
+def replay_message(tx: Transaction, message_id: str) -> Letter | None:
+    """A message has no state to lose: its marks stand apart, and its retraction is in the intake."""
+    if messages.get(tx, message_id) or (entry := intake.get(tx, Letter, message_id)) is None:
+        return None
+    letter, projected_before = entry
+    for name in messages.readers(tx, letter):
+        reader = directory.get_agent(tx, name)
+        letter = letter.read_by(name, operator=reader is not None and reader.kind is Kind.OPERATOR)
+    if projected_before:
+        messages.put(tx, letter, new=True)
+    else:
+        intake.mark_projected(tx, letter.seq)
+        project_message(tx, letter, REPAIR)
+    return letter
+
+
+def _replay_all(database: Database, missing: list[tuple[str, str]], report: Report) -> None:
+    jobs = [
+        partial(replay, task_id=sent_id)
+        if kind == intake.TASK
+        else partial(replay_message, message_id=sent_id)
+        for kind, sent_id in missing
+    ]
+    for (_, sent_id), (made, error) in zip(missing, commit_together(database, jobs), strict=True):
         if isinstance(error, Unavailable):
             raise error
         if error is not None:
-            report.unreadable.append(task_id)
-        elif task is not None and task.state is State.UNKNOWN:
-            report.unknown.append(task_id)
-        elif task is not None:
+            report.unreadable.append(sent_id)
+        elif isinstance(made, Task) and made.state is State.UNKNOWN:
+            report.unknown.append(sent_id)
+        elif made is not None:
             report.projected += 1

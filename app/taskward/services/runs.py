@@ -2,13 +2,12 @@
 
 from taskward import wire
 from taskward.domain.authority import Action
-from taskward.domain.events import notice
 from taskward.domain.handoffs import HandoffRequest
 from taskward.domain.identity import Caller
 from taskward.domain.ids import new_id
-from taskward.domain.runs import Charter, Fact, NewRun, Progress, Run, RunMessage, RunPageRequest, cleared
+from taskward.domain.runs import Charter, Fact, NewRun, Progress, Run, RunPageRequest, cleared
 from taskward.domain.tasks import Team
-from taskward.repository import events, runs, tasks
+from taskward.repository import runs, tasks
 from taskward.repository.transaction import Transaction
 from taskward.services import access, changes, cursors, endings, run_log, turns
 from taskward.services.service import reads, writes
@@ -60,23 +59,6 @@ def resume_run(tx: Transaction, caller: Caller, run_id: str) -> wire.Run:
     _set_state(tx, caller, resumed, RunState.ACTIVE, EventType.RUN_RESUMED)
     run_log.add_fact(tx, run_id, Fact.RESUMED, caller.name)
     return _view(tx, run_id)
-
-
-@writes(Action.MANAGE_RUNS)
-def message_run(tx: Transaction, caller: Caller, run_id: str, request: RunMessage) -> wire.Message:
-    run = _load_open(tx, caller, run_id)
-    to = run.team.coordinator
-    message = wire.Message(
-        id=new_id(tx.now), sender=caller.name, to=to, body=request.body, run_id=run_id, sent_at=tx.now
-    )
-    runs.add_message(tx, message)
-    about = {"run_id": run_id, "message_id": message.id}
-    events.append(
-        tx, notice(tx.next_event_id, EventType.MESSAGE_SENT, caller.name, tx.now, [to], None, **about)
-    )
-    runs.update(tx, cleared(run))
-    run_log.add_fact(tx, run_id, Fact.MESSAGE, caller.name, message_id=message.id)
-    return message
 
 
 @reads(Action.READ_RUNS)

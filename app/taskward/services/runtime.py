@@ -41,8 +41,10 @@ class Runtime:
         admin_token: str,
         schedule: Schedule | None = None,
         rate_limit: float = 0,
+        public_url: str | None = None,
     ) -> None:
         self.database = database
+        self.public_url = public_url and public_url.rstrip("/")
         self.metrics = Metrics()
         self.waiters = Waiters()
         self.metrics.waiters.set_function(lambda: len(self.waiters))

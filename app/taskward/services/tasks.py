@@ -11,17 +11,18 @@ from taskward.domain.fields import PageRequest
 from taskward.domain.identity import Caller
 from taskward.domain.ids import new_id
 from taskward.domain.queues import warning_time
-from taskward.domain.refusals import Refusal, invalid, quoted
+from taskward.domain.refusals import invalid
 from taskward.domain.runs import Run
 from taskward.domain.task_requests import NewTask, TaskChange, TaskFilter, TaskPageRequest
 from taskward.domain.tasks import Dependency, submitted
 from taskward.domain.visibility import is_party, sees_inside, view
 from taskward.repository import directory, history, task_lists
+from taskward.repository import files as file_store
 from taskward.repository.transaction import Transaction
-from taskward.services import access, blocks, changes, cursors, endings, turns
+from taskward.services import access, blocks, changes, cursors, endings, files, turns
 from taskward.services.claims import check_still_held
 from taskward.services.service import reads, writes
-from taskward.wire import Code, Intent, Kind, State
+from taskward.wire import Intent, Kind, State
 
 
 @writes(Action.SEND_TASK, reads_tasks=lambda request: request.depends_on)
@@ -71,6 +72,10 @@ def change_task(
 ) -> wire.Task:
     task = access.load_to_change(tx, caller, task_id)
     changed = transitions.change(caller, task, request, versions, tx.now)
+    for file_id in files.citable(
+        tx, caller, [each.file for each in request.artifacts if each.file], "artifacts"
+    ):
+        file_store.cite_in_task(tx, file_id, task)
     if changed.state.terminal:
         # An assignee that ends its own task has stopped. One that is cancelled must still say so.
         intent = Intent.CANCEL if changed.state is State.CANCELED else None
@@ -127,12 +132,7 @@ def _run_to_join(tx: Transaction, caller: Caller, request: NewTask) -> Run | Non
 
 
 def _dependency(tx: Transaction, caller: Caller, task_id: str, run: Run | None) -> Dependency:
-    try:
-        task, inside = access.load_to_read(tx, caller, task_id)
-    except Refusal as refusal:
-        if refusal.code is not Code.NOT_FOUND:
-            raise
-        raise invalid("dependsOn", f"lists `{quoted(task_id)}`, which is no task that you may see") from None
+    task, inside = access.load_cited(tx, caller, task_id, "dependsOn")
     # An open broadcast's result will be its winner's and its originator's alone, and so will a replacement's.
     lasting = is_party(caller, task) or (inside and not sees_inside(caller, task))
     readable = transitions.acts_as_originator(caller, task) or (lasting and task.status.replaced_by is None)

@@ -18,7 +18,7 @@ from taskward.domain.queues import warning_time
 from taskward.domain.refusals import Refusal, invalid
 from taskward.domain.tasks import Dependency, Task
 from taskward.domain.visibility import view
-from taskward.repository import chains, directory, handoffs, intake, tasks
+from taskward.repository import chains, directory, files, handoffs, intake, tasks
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
 from taskward.services import blocks, changes, receipts
@@ -165,6 +165,9 @@ def _import(tx: Transaction, line: imports.Line) -> Task:
     awaited = bool(chains.waiting_for(tx, task.envelope.chain_id))
     task = replace(task.marked(has_dependents=awaited), seq=tx.next_event_id)
     changes.accept(tx, task, IMPORT)
+    # Files do not move, but once the same bytes are uploaded here, the task opens them again.
+    for file_id in task.work.file_ids:
+        files.cite_in_task(tx, file_id, task)
     blocks.refresh_dependents(tx, task)
     return task
 

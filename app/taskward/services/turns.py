@@ -17,13 +17,14 @@ from taskward.domain.names import SWEEPER, AgentName
 from taskward.domain.refusals import Refusal, not_found
 from taskward.domain.runs import Run, Turn, TurnChange, TurnRequest
 from taskward.domain.tasks import Task
-from taskward.repository import directory, handoffs, runs
+from taskward.repository import directory, handoffs, messages, runs
 from taskward.repository.transaction import Transaction
 from taskward.services import access, blocks, cursors, run_log, secrets
+from taskward.services.messages import shown
 from taskward.services.service import reads, writes
-from taskward.wire import Code, CoordinatorStatus, EventType, TurnState
+from taskward.wire import Code, CoordinatorStatus, EventType, Kind, TurnState
 
-_OBSERVED_MESSAGES = 20
+_OBSERVED_MESSAGES = 50
 _OBSERVED_CLOSED_RECEIPTS = 20
 
 
@@ -31,10 +32,16 @@ def _replay_turn(tx: Transaction, caller: Caller, first: wire.OpenedTurn, *_: ob
     turn = runs.get_turn(tx, first.id)
     if turn is None or not turn.holds(tx.now):
         raise Refusal(Code.FENCED, "The turn that this key opened is over. Ask for the next with a new key.")
-    return replace(first, token=secrets.issue_again(tx, first.id, first.id))
+    observed = replace(first.observation, messages=_messages(tx, run_log.stored(tx, first.run_id)))
+    return replace(first, token=secrets.issue_again(tx, first.id, first.id), observation=observed)
 
 
-@writes(Action.TAKE_TURNS, remember=secrets.without_secret, replay=_replay_turn)
+def _kept_of(turn: wire.OpenedTurn | None) -> wire.OpenedTurn | None:
+    """Not its token, and no message, which may be retracted before the request is repeated."""
+    return replace(turn, token="", observation=replace(turn.observation, messages=[])) if turn else None
+
+
+@writes(Action.TAKE_TURNS, remember=_kept_of, replay=_replay_turn)
 def open_turn(tx: Transaction, caller: Caller, run_id: str, request: TurnRequest) -> wire.OpenedTurn | None:
     run = _load_as_coordinator(tx, caller, run_id)
     run.check_open()
@@ -163,9 +170,17 @@ def _observation(tx: Transaction, run: Run) -> wire.Observation:
         receipts=[
             observation.brief(each) for number, each in enumerate(receipts) if each.open or number >= recent
         ],
-        messages=runs.last_messages(tx, run.id, _OBSERVED_MESSAGES),
+        messages=_messages(tx, run),
         notes=noted.shown.notes if noted else None,
     )
+
+
+def _messages(tx: Transaction, run: Run) -> list[wire.Message]:
+    letters = messages.of_coordinator(tx, run.team, _OBSERVED_MESSAGES)
+    return [
+        observation.brief_message(each)
+        for each in shown(tx, Caller(run.team.coordinator, Kind.AGENT), letters)
+    ]
 
 
 def _load_as_coordinator(tx: Transaction, caller: Caller, run_id: str) -> Run:

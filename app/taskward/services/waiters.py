@@ -36,6 +36,29 @@ def claim_topics(caller: Caller, key: str | None, run_id: str | None) -> list[To
     return [("claim", caller.name), ("claim", BROADCAST), *((k, name) for k, name in topics.items() if name)]
 
 
+def mail_topics(caller: Caller) -> list[Topic]:
+    return [("mail", name) for _, name in feed_topics(caller)]
+
+
+def _concerned(notice: Notice) -> Iterator[Topic]:
+    event, readers = notice.event, ("", *notice.audience)
+    yield from (("feed", name) for name in readers)
+    if event.task_id is not None:
+        yield task_topic(event.task_id)
+    elif event.message_id is not None:
+        yield from (("mail", name) for name in readers)
+    elif event.run_id is not None:
+        yield run_topic(event.run_id)
+        if event.type == EventType.RUN_CLOSED:
+            yield "closing", event.run_id
+    elif event.topic_id is not None:
+        yield "posts", event.topic_id
+    elif event.lock_name is not None and event.type == EventType.LOCK_RELEASED:
+        yield "lock", event.lock_name
+    if notice.claim_key is not None:
+        yield "key", notice.claim_key
+
+
 class Waiter:
     """It is registered before its first look at the database, so no commit can fall in between."""
 
@@ -125,18 +148,13 @@ class Waiters:
         if not self._all:
             return
         for notice in notices:
-            topics = [_EVERYTHING, *(("feed", audience) for audience in notice.audience)]
-            if notice.event.task_id is not None:
-                topics.append(task_topic(notice.event.task_id))
-                if notice.event.type == EventType.TASK_STATE_CHANGED:
-                    self._dismiss(self._by_topic.get(("grant", notice.event.task_id), ()), notice)
-            elif notice.event.run_id is not None:
-                topics.append(run_topic(notice.event.run_id))
-                if notice.event.type == EventType.RUN_CLOSED:
-                    topics.append(("closing", notice.event.run_id))
-            if notice.claim_key is not None:
-                topics.append(("key", notice.claim_key))
-            for waiter in {waiter for topic in topics for waiter in self._by_topic.get(topic, ())}:
+            event = notice.event
+            if event.task_id is not None and event.type == EventType.TASK_STATE_CHANGED:
+                self._dismiss(self._by_topic.get(("grant", event.task_id), ()), notice)
+            # In the order in which they came, so that a lock goes to whoever has waited longest.
+            for waiter in dict.fromkeys(
+                each for topic in _concerned(notice) for each in self._by_topic.get(topic, ())
+            ):
                 waiter.give(notice)
             self._offer(notice)
 

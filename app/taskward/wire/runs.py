@@ -104,7 +104,7 @@ class ObservedTask(Shape, frozen=True):
     plan: Any
     approved: bool | None
     output: Any
-    artifacts: Annotated[list[str], doc("Their names.")]
+    artifacts: Annotated[list[str], doc("Their names, and in brackets the file that one cites.")]
     check: Check | None
     truncated: bool
 

@@ -182,8 +182,8 @@ class Counts(Struct, frozen=True, rename="pascal"):
 class Pulse(Shape, frozen=True):
     """What waits for the caller. Ended and overdue tasks never count."""
 
-    actionable: Annotated[bool, doc("There is something to claim, to answer, or to go on with.")]
+    actionable: Annotated[bool, doc("There is something to claim, answer, read or go on with.")]
     claimable: Annotated[int, doc("Tasks that a claim would return.")]
     working: Annotated[int, doc("Working tasks that the caller owns. Actionable if they have no lease.")]
     input_required: Annotated[int, doc("Questions for the caller to answer.")]
-    unread: Annotated[int, doc("Unread messages.")]
+    unread: Annotated[int, doc("Unread messages. Only a direct one is actionable.")]

@@ -1,0 +1,50 @@
+"""Files: its uploader can read one, and so can whoever may read something that cites it."""
+
+from collections.abc import Iterable
+
+from taskward import wire
+from taskward.domain.authority import Action, coordinator_forbidden
+from taskward.domain.files import Upload, file_id
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import invalid, not_found
+from taskward.repository import files
+from taskward.repository.transaction import Transaction
+from taskward.services.service import reads, writes
+
+
+@writes(Action.UPLOAD_FILE)
+def upload_file(tx: Transaction, caller: Caller, upload: Upload) -> wire.File:
+    files.store(tx, upload, caller.name)
+    return wire.File(upload.sha256, upload.sha256, upload.size, upload.media_type)
+
+
+@reads(Action.READ_FILE)
+def get_file(tx: Transaction, caller: Caller, reference: str) -> wire.File:
+    return _load(tx, caller, reference)
+
+
+@reads(Action.READ_FILE)
+def read_chunk(tx: Transaction, caller: Caller, reference: str, number: int) -> bytes:
+    """One at a time, so that a slow download holds neither a connection nor the whole file."""
+    data = files.chunk(tx, _load(tx, caller, reference).id, number)
+    if data is None:
+        raise not_found("file", reference)
+    return data
+
+
+def citable(tx: Transaction, caller: Caller, references: Iterable[str], field: str) -> list[str]:
+    """The files' ids. To cite one passes on the right to read it, so it takes that right."""
+    ids = list(dict.fromkeys(filter(None, map(file_id, references))))
+    for each in ids:
+        if files.readable(tx, caller, each) is None:
+            raise invalid(field, f"cites `file:{each}`, which is no file that you may read; upload it first")
+    return ids
+
+
+def _load(tx: Transaction, caller: Caller, reference: str) -> wire.File:
+    file = files.readable(tx, caller, wanted) if (wanted := file_id(reference)) else None
+    if file is None and caller.turn:
+        raise coordinator_forbidden("read a file that no task of its run cites")
+    if file is None:
+        raise not_found("file", reference)
+    return file

@@ -1,0 +1,179 @@
+"""The mailbox."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from taskward import wire
+from taskward.domain.authority import Action, coordinator_forbidden
+from taskward.domain.events import notice
+from taskward.domain.identity import Caller
+from taskward.domain.ids import new_id
+from taskward.domain.messages import Letter, MessagePageRequest, NewMessage
+from taskward.domain.names import AgentName
+from taskward.domain.refusals import Refusal, invalid, not_found
+from taskward.domain.runs import Fact, Run, RunMessage, cleared
+from taskward.domain.tasks import Task
+from taskward.repository import directory, events, intake, messages, runs, tasks
+from taskward.repository.transaction import Transaction
+from taskward.services import access, cursors, run_log
+from taskward.services.service import reads, writes
+from taskward.wire import BROADCAST, Code, EventType, Kind
+
+
+def _without_text(message: wire.Message) -> wire.Message:
+    """A key keeps no words, so a retraction has none to take out of it."""
+    return replace(message, subject=None, body=None, retracted_at=None, read_at=None, task=None)
+
+
+def _as_it_stands(tx: Transaction, caller: Caller, first: wire.Message, *_: object) -> wire.Message:
+    letter = messages.get(tx, first.id)
+    return shown(tx, caller, [letter])[0] if letter else first
+
+
+@writes(Action.SEND_MESSAGE, remember=_without_text, replay=_as_it_stands)
+def send_message(tx: Transaction, caller: Caller, request: NewMessage) -> wire.Message:
+    task = access.load_cited(tx, caller, request.task_id, "taskId")[0] if request.task_id else None
+    answered = messages.get(tx, request.reply_to) if request.reply_to else None
+    if request.reply_to and not (answered and answered.visible_to(caller)):
+        raise invalid("replyTo", "names no message that you may see")
+    run = _run_of(tx, caller, request, task)
+    to_operator = _check_recipient(tx, caller, request.to, run)
+    message = wire.Message(
+        id=new_id(tx.now),
+        sender=caller.name,
+        to=request.to,
+        subject=request.subject,
+        body=request.body,
+        priority=request.priority,
+        reply_to=request.reply_to,
+        task_id=request.task_id,
+        run_id=run.id if run else None,
+        sent_at=tx.now,
+        read_at=None,
+        retracted_at=None,
+        task=None,
+    )
+    audience = run.team.names if run and request.to == BROADCAST else (request.to,)
+    letter = Letter(tx.next_event_id, message, audience, to_operator)
+    intake.append_message(tx, letter)
+    project(tx, letter, caller.name)
+    if run and run.team.coordinator in audience and caller.name != run.team.coordinator:
+        if caller.kind is Kind.OPERATOR:
+            runs.update(tx, cleared(run))
+        run_log.add_fact(tx, run.id, Fact.MESSAGE, caller.name, message_id=message.id)
+    return shown(tx, caller, [letter])[0]
+
+
+@writes(Action.MANAGE_RUNS, remember=_without_text, replay=_as_it_stands)
+def message_run(tx: Transaction, caller: Caller, run_id: str, request: RunMessage) -> wire.Message:
+    to = access.load_run(tx, caller, run_id).team.coordinator
+    return send_message(tx, caller, NewMessage(to=to, body=request.body, run_id=run_id))
+
+
+@writes(Action.CHANGE_MESSAGE, remember=_without_text, replay=_as_it_stands)
+def mark_read(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
+    letter = _load(tx, caller, message_id)
+    if not messages.read_times(tx, caller.name, [letter.seq]):
+        messages.mark_read(tx, letter, caller.name)
+        if letter.message.to != BROADCAST:
+            messages.put(tx, letter.read_by(caller.name, operator=caller.kind is Kind.OPERATOR))
+    return shown(tx, caller, [letter])[0]
+
+
+@writes(Action.CHANGE_MESSAGE, remember=_without_text, replay=_as_it_stands)
+def retract(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
+    letter = _load(tx, caller, message_id)
+    if caller.name != letter.message.sender:
+        raise Refusal(
+            Code.FORBIDDEN, f"Only its sender, `{letter.message.sender}`, may retract this message."
+        )
+    if letter.message.retracted_at is None:
+        letter = letter.retracted(tx.now)
+        messages.put(tx, letter)
+        # Or repair could bring the words back.
+        intake.amend_message(tx, letter)
+        _announce(tx, letter, EventType.MESSAGE_RETRACTED, caller.name)
+    return shown(tx, caller, [letter])[0]
+
+
+@reads(Action.READ_MESSAGES)
+def get_message(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
+    return shown(tx, caller, [_load(tx, caller, message_id)])[0]
+
+
+@reads(Action.READ_MESSAGES)
+def list_messages(tx: Transaction, caller: Caller, request: MessagePageRequest) -> wire.Page[wire.Message]:
+    (before,) = cursors.numbers(request.cursor, 1) or (None,)
+    letters, more = messages.page(tx, caller, request, before)
+    return cursors.page_by_numbers(shown(tx, caller, letters), [letters[-1].seq] if more else None)
+
+
+def project(tx: Transaction, letter: Letter, actor: AgentName) -> None:
+    messages.put(tx, letter, new=True)
+    _announce(tx, letter, EventType.MESSAGE_SENT, actor)
+
+
+def shown(tx: Transaction, caller: Caller, letters: Sequence[Letter]) -> list[wire.Message]:
+    """Each with the caller's own mark, and its task as that stands now."""
+    read = messages.read_times(tx, caller.name, [letter.seq for letter in letters]) if letters else {}
+    tasks.preload(tx, filter(None, (letter.message.task_id for letter in letters)))
+    return [
+        replace(each.message, read_at=read.get(each.seq), task=_cited(tx, caller, each.message.task_id))
+        for each in letters
+    ]
+
+
+def _cited(tx: Transaction, caller: Caller, task_id: str | None) -> wire.CitedTask | None:
+    if task_id is not None:
+        with suppress(Refusal):
+            task, _ = access.load_to_read(tx, caller, task_id)
+            return wire.CitedTask(task.id, task.state, task.status.assignee)
+    return None
+
+
+def _announce(tx: Transaction, letter: Letter, kind: EventType, actor: AgentName) -> None:
+    about = {"run_id": letter.message.run_id, "message_id": letter.id}
+    events.append(tx, notice(tx.next_event_id, kind, actor, tx.now, letter.audience, None, **about))
+
+
+def _load(tx: Transaction, caller: Caller, message_id: str) -> Letter:
+    letter = messages.get(tx, message_id)
+    if letter is None or not letter.visible_to(caller):
+        raise not_found("message", message_id)
+    return letter
+
+
+def _run_of(tx: Transaction, caller: Caller, request: NewMessage, task: Task | None) -> Run | None:
+    """The run that it names. Else a message to a coordinator finds its run, where there is no doubt which."""
+    if run_id := request.run_id or (caller.turn.run_id if caller.turn else None):
+        run = access.load_run(tx, caller, run_id)
+        run.check_open()
+        return run
+    if request.to in (BROADCAST, caller.name):
+        return None
+    candidates = [run_log.stored(tx, run_id) for run_id in runs.teams_of(tx, request.to).coordinator_of_open]
+    candidates = [run for run in candidates if run.visible_to(caller)]
+    if cited := [run for run in candidates if task and task.envelope.run_id == run.id]:
+        return cited[0]
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _check_recipient(tx: Transaction, caller: Caller, name: str, run: Run | None) -> bool:
+    """Says whether it is an operator."""
+    if name == BROADCAST:
+        return False
+    agent = directory.get_agent(tx, name)
+    operator = agent is not None and agent.kind is Kind.OPERATOR
+    if run and caller.name == run.team.coordinator and not operator and name not in run.team.members:
+        raise coordinator_forbidden(
+            "send a message in its run to itself, or to anyone but a member or an operator"
+        )
+    if agent is None or not agent.active or agent.kind is Kind.OBSERVER:
+        fault = "is no active agent or operator. `taskward agent list` shows them"
+    elif run and not operator and name not in run.team.names:
+        fault = "is not in the run's team. Leave out `runId`"
+    else:
+        return operator
+    raise Refusal(Code.UNKNOWN_RECIPIENT, f"`to` names `{name}`, which {fault}.")
