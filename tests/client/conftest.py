@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from taskward import AsyncClient, Client
-from taskward.client import AsyncClaim
+from taskward.client import AsyncClaim, AsyncHeldLock
 from tests.client.proxy import Proxy
 
 
@@ -58,7 +58,7 @@ class Awaited:
     def _block(self, manager):
         claim = self._settle(manager.__aenter__())
         try:
-            yield Awaited(claim, self._loop) if isinstance(claim, AsyncClaim) else claim
+            yield Awaited(claim, self._loop) if isinstance(claim, AsyncClaim | AsyncHeldLock) else claim
         except Exception as error:
             if not self._settle(manager.__aexit__(type(error), error, error.__traceback__)):
                 raise

@@ -19,6 +19,8 @@ def blocking(client: Client) -> None:
     with client.claim(wait=1) as claim:
         assert claim
         assert_type(claim.complete(1), Task)
+    with client.lock("deploy") as held:
+        assert_type(held.wait_for_stop(1), bool)
 
 async def awaiting(client: AsyncClient) -> None:
     assert_type(await client.send("*", "A task"), Task)
@@ -27,6 +29,8 @@ async def awaiting(client: AsyncClient) -> None:
     async with client.claim() as claim:
         assert claim
         assert_type(await claim.wait_for_stop(1), bool)
+    async with client.lock("deploy") as held:
+        assert_type(await held.confirm(), None)
 """
 
 

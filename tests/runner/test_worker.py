@@ -1,6 +1,7 @@
 """What a worker makes of its command's exit, output and signals."""
 
 import json
+import re
 import shutil
 import signal
 import sys
@@ -92,8 +93,8 @@ def test_a_gigabyte_of_output_is_logged_whole_and_cut_visibly_in_bounded_memory(
 
 
 @sqlite
-def test_output_is_cut_to_a_servers_lower_limit(start_server, work, queue):
-    server = start_server(max_request_bytes=20_000)
+def test_output_past_both_of_a_servers_limits_is_cut(start_server, work, queue):
+    server = start_server(max_request_bytes=20_000, max_file_bytes=50_000)
     agent = server.agent()
     task = server.admin.submit(agent, queue=queue)
 
@@ -102,6 +103,24 @@ def test_output_is_cut_to_a_servers_lower_limit(start_server, work, queue):
     start, mark, end = server.admin.task(task)["output"].splitlines()
     assert set(start + end) == {"é"}
     assert mark.startswith("[... cut: ")
+    assert server.admin.task(task)["artifacts"] == []
+
+
+def test_output_too_large_for_a_request_reaches_a_dependent_as_its_prompt_says(
+    server, work, worker, queue, send, ends, tmp_path
+):
+    big, reader = send(), server.agent()
+    dependent = server.admin.submit(reader, queue=queue, dependsOn=[big["id"]])
+    work(worker, shell("seq 700000"), "--once")
+    work(reader, shell("$(grep -o 'taskward file get [^`]*')"), "--once")
+
+    done, whole = ends(big, "Completed"), "".join(f"{number}\n" for number in range(1, 700_001))
+    ends(dependent, "Completed")
+
+    start, mark, end = re.split(r"\n(\[\.\.\. cut: .*)\n", done["output"])
+    assert (whole[: len(start)], whole[-len(end) :]) == (start, end)
+    assert [each["file"] for each in done["artifacts"]] == re.findall("file:[0-9a-f]{64}", mark) != []
+    assert (tmp_path / "PATH").read_text() == whole
 
 
 @sqlite

@@ -10,9 +10,14 @@ from typer.core import TyperGroup
 from taskward.cli import (
     agents,
     attention,
+    board_claims,
+    boards,
     demo,
     events,
+    files,
     handoffs,
+    locks,
+    messages,
     operations,
     pulse,
     queues,
@@ -57,6 +62,7 @@ _COMMANDS: dict[str, list[_Command]] = {
         runners.plan,
         runners.fail,
     ],
+    "Keep others out": [locks.lock, locks.locks, locks.unlock],
 }
 _GROUPS: dict[str, tuple[str, list[_Command]]] = {
     "agent": (
@@ -79,6 +85,29 @@ _GROUPS: dict[str, tuple[str, list[_Command]]] = {
         ],
     ),
     "queue": ("Set and list the defaults of queues.", [queues.set_, queues.list_]),
+}
+_SHARING: dict[str, tuple[str, list[_Command]]] = {
+    "message": (
+        "Send, read and retract plain messages.",
+        [messages.send, messages.list_, messages.show, messages.read, messages.retract],
+    ),
+    "file": ("Store and fetch files by their hash.", [files.put, files.get]),
+    "board": (
+        "Find peers' work, and say what is yours. It is advisory.",
+        [
+            boards.create,
+            boards.list_,
+            boards.members,
+            boards.topics,
+            boards.open_,
+            boards.update,
+            boards.post,
+            boards.read,
+            boards.search,
+            boards.ownership,
+            board_claims.claim,
+        ],
+    ),
 }
 # These work straight on the database, with no client.
 _OPERATIONS: dict[str, _Command] = {
@@ -141,10 +170,11 @@ def build() -> typer.Typer:
         _add(app, commands, heading)
     for name, operation in _OPERATIONS.items():
         app.command(name, rich_help_panel="Run the server and its database")(operation)
-    for name, (summary, commands) in _GROUPS.items():
-        group = typer.Typer(help=summary, callback=remember_options, rich_markup_mode=None)
-        _add(group, commands)
-        app.add_typer(group, name=name, rich_help_panel="Set up the team")
+    for heading, groups in {"Set up the team": _GROUPS, "Share what you know": _SHARING}.items():
+        for name, (summary, commands) in groups.items():
+            group = typer.Typer(help=summary, callback=remember_options, rich_markup_mode=None)
+            _add(group, commands)
+            app.add_typer(group, name=name, rich_help_panel=heading)
     return app
 
 
@@ -155,7 +185,7 @@ def _add(app: typer.Typer, commands: list[_Command], heading: str | None = None)
 
 def run(arguments: list[str]) -> int:
     """Runs one command, and returns its exit status."""
-    if not arguments or (len(arguments) == 1 and arguments[0] in _GROUPS):
+    if not arguments or (len(arguments) == 1 and arguments[0] in _GROUPS | _SHARING):
         arguments = [*arguments, "--help"]
     return attempt(lambda: _dispatch(arguments))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from taskward.cli import run_views, terminal, views
+from taskward.cli import messages, run_views, terminal, views
 from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, Status
 from taskward.cli.views import short_id
@@ -92,6 +92,10 @@ def _say(item: Attention, advice: Advice) -> None:
 
 def _advise(client: Client, item: Attention) -> Advice:
     try:
+        if item.message_id:
+            message, short = client.get_message(item.message_id), short_id(item.message_id)
+            commands = [f"taskward message read {short}", f'taskward message send --reply-to {short} "..."']
+            return Advice(f"{message.sender} writes to {message.to}: {messages.gist(message)}", commands)
         if item.handoff_id:
             return _on_receipt(client, item.handoff_id)
         if item.task_id:

@@ -1,8 +1,10 @@
 """A command's way to the server, as whoever `--as` names. It needs no Typer."""
 
 import functools
+import itertools
 import logging
 import math
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 from taskward.cli import terminal
@@ -42,6 +44,24 @@ class Connection:
             terminal.say_json(value)
         else:
             terminal.say(terminal.one_line(sentence))
+
+    def table(
+        self,
+        found: Sequence[object],
+        headings: Sequence[str],
+        rows: Iterable[Sequence[terminal.Cell]],
+        if_none: str,
+        limit: int | None = None,
+    ) -> None:
+        """Prints a list for a program, or its rows for a person, and says if it goes on beyond `limit`."""
+        if self.json:
+            terminal.say_json(found[:limit])
+        elif found:
+            terminal.say_table(headings, itertools.islice(rows, limit))
+        else:
+            terminal.tell(if_none)
+        if limit is not None and len(found) > limit:
+            terminal.tell(f"There are more than these {limit}. Raise --limit.")
 
     def client_with(self, token: str | None, retry_seconds: float = _RETRY_SECONDS) -> Client:
         client = Client(

@@ -22,6 +22,9 @@ class Status(IntEnum):
     TIMEOUT = 6
     UNVERIFIED = 7
     FAULT = 70
+    LOCK_HELD = 75
+    LOCK_LOST = 76
+    NOT_STARTED = 127
     CLOSED_PIPE = 141
 
 

@@ -1,4 +1,4 @@
-"""Finds a task, a run or a receipt by a whole id, or by a unique start or end of one."""
+"""Finds what a person names by a whole id, or by a unique start or end of one."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Protocol, TypeVar
@@ -10,7 +10,7 @@ from taskward.cli.failures import Failure
 from taskward.client import Client
 from taskward.client.endpoint import coordinated_run
 from taskward.client.errors import NotFound
-from taskward.wire import ObservedTask, Receipt, Run, Task
+from taskward.wire import Message, ObservedTask, Post, Receipt, Run, Task, Topic
 
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id, or a unique start or end of it.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, or a unique start or end of it.")]
@@ -64,6 +64,32 @@ def find_receipt(client: Client, typed: str) -> Receipt:
     if task is None or task.handoff_id is None:
         raise Failure(f"{typed} is no receipt, and no task that has one. See `taskward inbox`.")
     return client.get_receipt(task.handoff_id)
+
+
+def find_message(client: Client, typed: str) -> Message:
+    if message := _find(typed, client.get_message, client.list_messages):
+        return message
+    raise Failure(f"No message that you can see has the id {typed}. See `taskward message list`.")
+
+
+def find_topic(client: Client, typed: str) -> Topic:
+    def search(short_id: str, limit: int) -> list[Topic]:
+        topics = (topic for board in client.list_boards() for topic in client.list_topics(board.name))
+        return _matching(short_id, topics)[:limit]
+
+    if topic := _find(typed, client.get_topic, search):
+        return topic
+    raise Failure(f"No topic that you can see has the id {typed}. See `taskward board topics BOARD`.")
+
+
+def find_post(client: Client, topic_id: str, typed: str) -> Post:
+    if post := _only(typed, _matching(typed, client.list_posts(topic_id))):
+        return post
+    raise Failure(f"No post of that topic has the id {typed}. See `taskward board read {topic_id}`.")
+
+
+def _matching(typed: str, among: Iterable[Found]) -> list[Found]:
+    return [each for each in among if typed and (each.id.startswith(typed) or each.id.endswith(typed))]
 
 
 def _find(typed: str, get: Callable[[str], Found], search: Callable[..., Iterable[Found]]) -> Found | None:

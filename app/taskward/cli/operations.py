@@ -49,7 +49,7 @@ def sweep() -> None:
 
 
 def repair(json: Json = False) -> None:
-    """Make lost task rows again from the intake. Safe beside a live server."""
+    """Make lost tasks and messages again from the intake. Safe beside a live server."""
     from taskward.services.repair import repair as replay_intake
 
     with _database() as database:
@@ -58,7 +58,7 @@ def repair(json: Json = False) -> None:
         terminal.say_json(report)
     else:
         restored = f"{report.projected} projected, {len(report.unknown)} restored as Unknown"
-        terminal.say(f"Checked {_tasks(report.checked)}: {restored}.")
+        terminal.say(f"Checked {report.checked} tasks and messages: {restored}.")
         if report.unknown:
             terminal.say("Nobody can claim an Unknown task. See them with `taskward list --state Unknown`.")
     if report.unreadable:

@@ -56,7 +56,7 @@ def worker(
 
     CMD gets the task on standard input. Exit 0 completes the task, with standard output as its result.
     """
-    _check_options(command, lease, timeout)
+    check_options(command, lease, timeout)
     for flag, script in {"--setup": setup, "--check": check}.items():
         if script is not None and not script.strip():
             raise Failure(f"{flag} is blank. Give a shell command, or leave it out.", Status.USAGE)
@@ -76,9 +76,7 @@ def worker(
     inherited = environment.inherited(client.url, client.token)
     recipe = Recipe(environment.anchored(command), inherited, lease, timeout, setup, check)
     appetite = Appetite(queue, found.id if found else None, concurrency, once)
-    stopped_by = _supervise(
-        client, lambda api, shutdown: Worker(api, agent, recipe, appetite, shutdown).run()
-    )
+    stopped_by = supervise(client, lambda api, shutdown: Worker(api, agent, recipe, appetite, shutdown).run())
     raise typer.Exit(Status.OK if stopped_by in (None, signal.SIGTERM) else 128 + (stopped_by or 0))
 
 
@@ -93,7 +91,7 @@ def coordinate(
 
     It exits when the run closes, with 0 only if it was delivered.
     """
-    _check_options(command, lease, timeout)
+    check_options(command, lease, timeout)
     from taskward.runner.coordinator import Coordinator
 
     client = connection.client
@@ -101,7 +99,7 @@ def coordinate(
     if connection.name is None and client.me().kind is Kind.OPERATOR:
         client = connection.keyring.act_as(found.coordinator, connection.client_with)
     inherited = environment.inherited(client.url, client.token)
-    stopped_by = _supervise(
+    stopped_by = supervise(
         client,
         lambda api, shutdown: Coordinator(api, found.id, command, inherited, lease, timeout, shutdown).run(),
     )
@@ -150,7 +148,7 @@ def _leave(kind: Literal["ask", "plan", "fail"], text: str, human: bool, what_ne
     terminal.tell(what_next)
 
 
-def _check_options(command: list[str], lease: float, timeout: float | None) -> None:
+def check_options(command: list[str], lease: float, timeout: float | None) -> None:
     if sys.platform not in ("linux", "darwin") or (sys.platform == "linux" and not _has_own_proc()):
         raise Failure(
             "A runner must confirm that a command has stopped, which it can do only on Linux, with its own "
@@ -179,7 +177,7 @@ class _Narration(logging.Handler):
             terminal.tell(f"{time.strftime('%H:%M:%S')} {record.getMessage().strip()}".replace("\n", "\n  "))
 
 
-def _supervise(client: Client, runner: Callable[[AsyncClient, "Shutdown"], Awaitable[None]]) -> int | None:
+def supervise(client: Client, runner: Callable[[AsyncClient, "Shutdown"], Awaitable[None]]) -> int | None:
     """Runs a runner with a client that outlasts any outage, and returns the signal that ended it, if any."""
     import asyncio
 

@@ -76,8 +76,8 @@ def _finite(text: str) -> float:
     return number
 
 
-def read_body(body: str | None, file: Path | None) -> str | None:
-    at_most_one({"--body": body, "--body-file": file})
+def read_body(body: str | None, file: Path | None, flag: str = "--body") -> str | None:
+    at_most_one({flag: body, "--body-file": file})
     return read_text(file) if file else body
 
 

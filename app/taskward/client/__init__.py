@@ -7,5 +7,6 @@ I/O itself. `Client` and `AsyncClient` differ only in the driver that takes thos
 from taskward.client import errors
 from taskward.client.claims import AsyncClaim, Claim
 from taskward.client.clients import AsyncClient, Client
+from taskward.client.locks import AsyncHeldLock, HeldLock
 
-__all__ = ["AsyncClaim", "AsyncClient", "Claim", "Client", "errors"]
+__all__ = ["AsyncClaim", "AsyncClient", "AsyncHeldLock", "Claim", "Client", "HeldLock", "errors"]

@@ -14,6 +14,7 @@ from taskward.client.encoding import Fields, encode_body, encode_query
 from taskward.client.endpoint import Address
 from taskward.client.errors import ApiError, TaskwardError, UnexpectedReply, Unreachable
 from taskward.client.plans import Emit, Feed, NoReply, Pause, Plan, Reply, Result, Send, now
+from taskward.client.uploads import Upload
 from taskward.wire import Page, Problem
 
 LONGEST_POLL = 60.0
@@ -65,7 +66,9 @@ class Caller:
         # A third, so that one request that hangs leaves time for another.
         timeout = self.timeout + wait if within is None else min(self.timeout, within / 3)
         send = self.request(method, path + encode_query(query or {}), headers, content, timeout)
-        answer = yield from self.exchange(send, within, once=once)
+        return self.decode((yield from self.exchange(send, within, once=once)), reply)
+
+    def decode(self, answer: Reply, reply: type[Result]) -> Result:
         try:
             return msgspec.json.decode(answer.content or b"null", type=reply)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -78,24 +81,29 @@ class Caller:
         query: Fields,
         limit: int | None = None,
         cursor: str | None = None,
+        *,
+        wait: float | None = 0,
     ) -> Feed[Result]:
-        """Emits a list's items, or its first `limit`."""
+        """Emits a list's items, or its first `limit`. With `wait` it long-polls for the first."""
         left = math.inf if limit is None else limit
         while left > 0:
-            paging = {"cursor": cursor, "limit": min(left, LARGEST_PAGE)}
-            found = yield from self.call("GET", path, page, query={**query, **paging})
+            for seconds in polls(wait):
+                paging = {"cursor": cursor, "limit": min(left, LARGEST_PAGE), "wait": seconds or None}
+                found = yield from self.call("GET", path, page, query={**paging, **query}, wait=seconds)
+                if found.items or found.has_more:
+                    break
             for item in found.items:
                 yield Emit(item)
             if not found.has_more:
                 return
-            cursor, left = found.next_cursor, left - len(found.items)
+            cursor, left, wait = found.next_cursor, left - len(found.items), 0
 
     def request(
         self,
         method: str,
         target: str,
         headers: Mapping[str, str],
-        content: bytes | None,
+        content: bytes | Upload | None,
         timeout: float,
         *,
         stream: bool = False,

@@ -1,15 +1,14 @@
 """A claim that keeps its lease alive, and tells the code that works under it when to stop."""
 
-import math
-import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from taskward.client.calls import Caller
 from taskward.client.encoding import Fields, segment
-from taskward.client.errors import ApiError, Fenced, LeaseLost, NotFound, TaskwardError, Unauthorized
+from taskward.client.errors import ApiError, Fenced, NotFound, TaskwardError, Unauthorized
+from taskward.client.leases import FAREWELL_SECONDS, GLANCE_SECONDS, Leased, in_task, in_thread
 from taskward.client.plans import Awaiting, Blocking, Pause, Plan, now, route
 from taskward.client.routes.handoffs import report_stop
 from taskward.client.routes.work import Report, patch, renew
@@ -18,63 +17,21 @@ from taskward.wire import ReceiptState, State, Task
 if TYPE_CHECKING:
     from taskward.client.drivers import AsyncDriver, BlockingDriver
 
-# Parts of a lease. What is left after giving up is the time that the body has to stop.
-_RENEW_AFTER = 1 / 4
-_GIVE_UP_AFTER = 5 / 6
-_LONGEST_INTERVAL = 15.0
 _WATCH_AFTER_SECONDS = 1.0  # Shorter work pays for no long poll.
 _LOOK_SECONDS = 1.0
-_GLANCE_SECONDS = 0.05
-_FAREWELL_SECONDS = 5.0
 
 
-class _Hold:
+class _Hold(Leased):
     def __init__(self, api: Caller, task: Task, lease_seconds: float, asked_at: float) -> None:
+        super().__init__(api, f"task {task.id}", lease_seconds, asked_at)
         self.task = task
         self.fence = task.fence
-        self._api = api
-        self._interval = min(lease_seconds * _RENEW_AFTER, _LONGEST_INTERVAL)
-        self._safe_for = lease_seconds * _GIVE_UP_AFTER
-        # The server began the lease at some time after the request left, so this errs on the safe side.
-        self._renewed_at = asked_at
-        self._lost: TaskwardError | None = None
-        self._ended = False
         self._receipt_id: str | None = None
         self._doubt: str | None = None
-
-    @property
-    def lost(self) -> TaskwardError | None:
-        """Why the claim no longer holds, unless the body itself ended it."""
-        if self._ended:
-            return None
-        # Judged here, not by the heartbeat, which may hang or have slept with the machine.
-        if self._lost is None and now() >= self._renewed_at + self._safe_for:
-            self._lost = LeaseLost(
-                f"The lease on task {self.task.id} could not be renewed in time. Stop work."
-            )
-        return self._lost
-
-    @property
-    def should_stop(self) -> bool:
-        """True once the claim is lost or ended, and from then on. It makes no request."""
-        return self._ended or self.lost is not None
-
-    def check(self) -> None:
-        """Raises what lost the claim, if anything did. It makes no request."""
-        if lost := self.lost:
-            raise lost
 
     def doubt(self, reason: str) -> None:
         """Says that an outside call has no known outcome. A handoff then gets `unknown`, not `released`."""
         self._doubt = reason
-
-    @route
-    def wait_for_stop(self, timeout: float | None = None) -> Plan[bool]:
-        """Sleeps until `should_stop` or for `timeout` seconds, and returns `should_stop`."""
-        end = math.inf if timeout is None else now() + timeout
-        while not self.should_stop and (left := end - now()) > 0:
-            yield Pause(min(left, _GLANCE_SECONDS))
-        return self.should_stop
 
     @route
     def confirm(self, note: str | None = None) -> Plan[None]:
@@ -124,7 +81,7 @@ class _Hold:
     def _renew(self, note: str | None, within: float) -> Plan[None]:
         asked_at = now()
         try:
-            yield from renew(self._api, self.task.id, self.fence, note, max(within, _GLANCE_SECONDS))
+            yield from renew(self._api, self.task.id, self.fence, note, max(within, GLANCE_SECONDS))
         except (Fenced, NotFound, Unauthorized) as refusal:
             self._lost = self._lost or refusal
             yield from self._hear(refusal)
@@ -153,7 +110,7 @@ class _Hold:
     def _watch(self, until: float) -> Plan[None]:
         """Waits, but not past the task's end: a receipt times out sooner than heartbeats come."""
         version = self.task.version
-        while (left := until - now()) > _GLANCE_SECONDS and not self.should_stop:
+        while (left := until - now()) > GLANCE_SECONDS and not self.should_stop:
             task = yield from self._look(version, round(left, 3))
             if task and task.state is not State.WORKING:
                 return
@@ -194,7 +151,7 @@ class _Hold:
         # Unreported, the receipt times out and a person decides, which is safe.
         with suppress(TaskwardError):
             yield from report_stop(
-                self._api.with_patience(_FAREWELL_SECONDS), receipt_id, state, self.fence, proof
+                self._api.with_patience(FAREWELL_SECONDS), receipt_id, state, self.fence, proof
             )
 
     def _interrupted(self, interruption: BaseException) -> None:
@@ -208,7 +165,7 @@ class _Hold:
         message = f"{type(error).__name__}: {error}"[:4000].encode(errors="backslashreplace").decode()
         # The body's error matters more than this one, and the lease lapses anyway.
         with suppress(TaskwardError):
-            brief = self._api.with_patience(_FAREWELL_SECONDS)
+            brief = self._api.with_patience(FAREWELL_SECONDS)
             change = {"fence": self.fence, "expected_state": State.WORKING, "message": message}
             self.task = yield from patch(brief, self.task.id, State.FAILED, change)
             self._ended = True
@@ -221,28 +178,17 @@ class Claim(_Hold, Blocking):
     def _held(self, driver: "BlockingDriver") -> Iterator[None]:
         self._driver = driver
         driver.run(self._begin())
-        left = threading.Event()
-
-        def keep() -> None:
+        with ExitStack() as stack:
+            stack.callback(driver.run, self._release())
+            stack.enter_context(in_thread(driver, self._keep()))
             try:
-                driver.run(self._keep(), left)
-            except Exception:
-                # Once the block is left, the plan is interrupted and the client may be closed.
-                if not left.is_set():
-                    raise
-
-        threading.Thread(target=keep, name="taskward-heartbeat", daemon=True).start()
-        try:
-            yield
-        except Exception as error:
-            driver.run(self._fail_with(error))
-            raise
-        except BaseException as interruption:
-            self._interrupted(interruption)
-            raise
-        finally:
-            left.set()
-            driver.run(self._release())
+                yield
+            except Exception as error:
+                driver.run(self._fail_with(error))
+                raise
+            except BaseException as interruption:
+                self._interrupted(interruption)
+                raise
 
 
 class AsyncClaim(_Hold, Awaiting):
@@ -250,20 +196,16 @@ class AsyncClaim(_Hold, Awaiting):
 
     @asynccontextmanager
     async def _held(self, driver: "AsyncDriver") -> AsyncIterator[None]:
-        import asyncio  # Here, so that a command, which blocks, starts without it.
-
         self._driver = driver
         await driver.run(self._begin())
-        keeper = asyncio.create_task(driver.run(self._keep()), name="taskward-heartbeat")
-        try:
-            yield
-        except Exception as error:
-            await driver.run(self._fail_with(error))
-            raise
-        except BaseException as interruption:
-            self._interrupted(interruption)
-            raise
-        finally:
-            keeper.cancel()
-            await asyncio.wait([keeper])
-            await driver.run(self._release())
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(driver.run, self._release())
+            await stack.enter_async_context(in_task(driver, self._keep()))
+            try:
+                yield
+            except Exception as error:
+                await driver.run(self._fail_with(error))
+                raise
+            except BaseException as interruption:
+                self._interrupted(interruption)
+                raise

@@ -8,17 +8,35 @@ from typing import Self, Unpack
 from taskward.client.calls import Caller
 from taskward.client.claims import AsyncClaim, Claim
 from taskward.client.endpoint import Address, locate_token
+from taskward.client.locks import AsyncHeldLock, HeldLock
 from taskward.client.plans import Awaiting, Blocking, now
 from taskward.client.routes.agents import AgentRoutes
+from taskward.client.routes.boards import BoardRoutes
 from taskward.client.routes.events import EventRoutes
+from taskward.client.routes.files import FileRoutes
 from taskward.client.routes.handoffs import HandoffRoutes
+from taskward.client.routes.locks import LockRoutes
+from taskward.client.routes.messages import MessageRoutes
 from taskward.client.routes.queues import QueueRoutes
 from taskward.client.routes.runs import RunRoutes
 from taskward.client.routes.tasks import TaskRoutes
 from taskward.client.routes.work import DEFAULT_LEASE_SECONDS, Wanted, WorkRoutes
 
 
-class _Api(AgentRoutes, TaskRoutes, WorkRoutes, HandoffRoutes, RunRoutes, EventRoutes, QueueRoutes, ABC):
+class _Api(
+    AgentRoutes,
+    TaskRoutes,
+    WorkRoutes,
+    HandoffRoutes,
+    RunRoutes,
+    EventRoutes,
+    QueueRoutes,
+    MessageRoutes,
+    FileRoutes,
+    BoardRoutes,
+    LockRoutes,
+    ABC,
+):
     def __init__(
         self,
         url: str | None = None,
@@ -73,6 +91,17 @@ class Client(_Api, Blocking):
         else:
             yield None
 
+    @contextmanager
+    def lock(
+        self, name: str, *, lease_seconds: float = DEFAULT_LEASE_SECONDS, wait: float | None = 0
+    ) -> Iterator[HeldLock]:
+        """Holds a lock inside the block, or raises `LockHeld`. If it is lost, the block's end raises."""
+        asked_at = now()
+        granted = self.acquire_lock(name, lease_seconds=lease_seconds, wait=wait)
+        held = HeldLock(self._api, granted, lease_seconds, asked_at)
+        with held._held(self._driver):
+            yield held
+
     def close(self) -> None:
         self._driver.http.close()
 
@@ -101,6 +130,17 @@ class AsyncClient(_Api, Awaiting):
                 yield claim
         else:
             yield None
+
+    @asynccontextmanager
+    async def lock(
+        self, name: str, *, lease_seconds: float = DEFAULT_LEASE_SECONDS, wait: float | None = 0
+    ) -> AsyncIterator[AsyncHeldLock]:
+        """Holds a lock inside the block, or raises `LockHeld`. If it is lost, the block's end raises."""
+        asked_at = now()
+        granted = await self.acquire_lock(name, lease_seconds=lease_seconds, wait=wait)
+        held = AsyncHeldLock(self._api, granted, lease_seconds, asked_at)
+        async with held._held(self._driver):
+            yield held
 
     async def aclose(self) -> None:
         await self._driver.http.aclose()

@@ -3,7 +3,7 @@
 import ssl
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from typing import Any
 
 import httpx
@@ -11,6 +11,7 @@ import httpx
 from taskward.client.endpoint import Address
 from taskward.client.errors import InvalidContent, UnexpectedReply
 from taskward.client.plans import Emit, Feed, NoReply, Pause, Plan, Read, Reply, Result, Send, Step
+from taskward.client.uploads import Upload
 
 _CONNECT_SECONDS = 5.0
 
@@ -26,13 +27,14 @@ class BlockingDriver:
     def run(self, plan: Plan[Result], interrupt: threading.Event | None = None) -> Result:
         steps = _BlockingSteps(self.http, interrupt or threading.Event())
         outcome = None
-        while True:
-            try:
-                step = _advance(plan, outcome)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            outcome = steps.take(step)
+        with steps.stream, closing(plan):
+            while True:
+                try:
+                    step = _advance(plan, outcome)
+                except StopIteration as end:
+                    result: Result = end.value
+                    return result
+                outcome = steps.take(step)
 
     def iterate(self, plan: Feed[Result]) -> Generator[Result, None, None]:
         steps = _BlockingSteps(self.http, threading.Event())
@@ -49,13 +51,15 @@ class AsyncDriver:
     async def run(self, plan: Plan[Result]) -> Result:
         steps = _AsyncSteps(self.http)
         outcome = None
-        while True:
-            try:
-                step = _advance(plan, outcome)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            outcome = await steps.take(step)
+        async with steps.stream:
+            with closing(plan):
+                while True:
+                    try:
+                        step = _advance(plan, outcome)
+                    except StopIteration as end:
+                        result: Result = end.value
+                        return result
+                    outcome = await steps.take(step)
 
     async def iterate(self, plan: Feed[Result]) -> AsyncGenerator[Result, None]:
         steps = _AsyncSteps(self.http)
@@ -139,11 +143,16 @@ def _options(address: Address) -> dict[str, Any]:
 
 
 def _request(http: httpx.Client | httpx.AsyncClient, step: Send) -> httpx.Request:
+    content: bytes | Iterator[bytes] | AsyncIterator[bytes] | None
+    if isinstance(step.content, Upload):
+        content = step.content.chunks() if isinstance(http, httpx.Client) else step.content.async_chunks()
+    else:
+        content = step.content
     return http.build_request(
         step.method,
         step.url,
         headers=[(name.encode(), value.encode()) for name, value in step.headers.items()],
-        content=step.content,
+        content=content,
         timeout=httpx.Timeout(step.timeout, connect=min(step.timeout, _CONNECT_SECONDS)),
     )
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from taskward.wire import Blocker, Code, FieldError, Problem, Task
+from taskward.wire import Blocker, Code, FieldError, Lock, Problem, Task, Topic
 
 
 class TaskwardError(Exception):
@@ -28,8 +28,12 @@ class UnexpectedReply(TaskwardError):
     """Something answered, but not as Taskward does."""
 
 
+class HashMismatch(UnexpectedReply):
+    """A file's bytes changed on their way."""
+
+
 class LeaseLost(TaskwardError):
-    """A claim's lease could not be renewed in time."""
+    """A claim's or a lock's lease could not be renewed in time."""
 
 
 class WaitTimeout(TaskwardError, TimeoutError):
@@ -102,15 +106,35 @@ class Blocked(ApiError, code=Code.BLOCKED):
 
 
 class Fenced(ApiError, code=Code.FENCED):
-    """The caller does not hold the task, or no longer does. It must stop work on it."""
+    """The caller does not hold the task or the lock, or no longer does. It must stop work."""
 
 
 class InvalidTransition(ApiError, code=Code.INVALID_TRANSITION):
     """The task cannot go from its state to that one."""
 
 
+class LockHeld(ApiError, code=Code.LOCK_HELD):
+    """Someone holds the lock, perhaps the caller itself."""
+
+    @property
+    def holder(self) -> str | None:
+        return self.problem.holder
+
+    @property
+    def lock(self) -> Lock | None:
+        return self.problem.lock
+
+
+class VersionConflict(ApiError, code=Code.VERSION_CONFLICT):
+    """The topic has changed since that version; `topic` is how it stands now."""
+
+    @property
+    def topic(self) -> Topic | None:
+        return self.problem.topic
+
+
 class NameTaken(ApiError, code=Code.NAME_TAKEN):
-    """An identity has that name, or once had it."""
+    """An identity or a board has that name, or once had it."""
 
 
 class OwnerUnknown(ApiError, code=Code.OWNER_UNKNOWN):

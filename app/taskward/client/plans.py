@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 if TYPE_CHECKING:
     from taskward.client.drivers import AsyncDriver, BlockingDriver
+    from taskward.client.uploads import Upload
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -30,7 +31,7 @@ class Send:
     method: str
     url: str
     headers: Mapping[str, str]
-    content: bytes | None
+    content: "bytes | Upload | None"
     timeout: float
     stream: bool = False
 

@@ -11,17 +11,28 @@ from pathlib import Path
 from typing import Any
 
 from taskward.client import AsyncClient
-from taskward.client.errors import ApiError, Fenced, InvalidTransition, NotFound, TaskwardError, TooLarge
+from taskward.client.errors import (
+    ApiError,
+    Fenced,
+    InvalidTransition,
+    NotFound,
+    TaskwardError,
+    TooLarge,
+    UnexpectedReply,
+)
 from taskward.runner import logs, outcomes, prompts, recovery
 from taskward.runner.endings import Cause, Ending
 from taskward.runner.leases import Lease, beside
 from taskward.runner.records import Journal
 from taskward.runner.supervision import Command, execute
-from taskward.wire import Check, ReceiptState, State, Task
+from taskward.wire import FILE_PREFIX, Artifact, Check, ReceiptState, State, Task
 
 # As JSON. With a message and a plan, it stays under the 4 MiB that a request may have by default.
 _OUTPUT_BYTES = 3 << 20
 _LEAST_OUTPUT_BYTES = 256
+# Beside a file that has the whole. It fits in a dependent's prompt.
+_ENDS_BYTES = 64 << 10
+_UPLOAD_SECONDS = 300.0
 _NOT_OURS = (Fenced, InvalidTransition, NotFound)
 
 log = logging.getLogger("taskward.runner")
@@ -182,21 +193,38 @@ class Attempt:
         return verdict.state
 
     async def _send(self, verdict: _Verdict) -> None:
-        room = _OUTPUT_BYTES
+        if (stdout := verdict.output) is None:
+            return await self._patch(verdict, None)
+        if stdout.stat().st_size <= _OUTPUT_BYTES and _fits(output := logs.read(stdout, _OUTPUT_BYTES)):
+            with suppress(TooLarge):
+                return await self._patch(verdict, output)
+        whole = await self._store(stdout)
+        room = _ENDS_BYTES if whole else _OUTPUT_BYTES
         while True:
-            output = logs.read(verdict.output, room) if verdict.output else None
             # Escapes can make text six times as long, and a server may have a lower limit.
-            if len(json.dumps(output, ensure_ascii=False).encode()) <= _OUTPUT_BYTES + 4096:
+            if _fits(output := logs.read(stdout, room, whole.file if whole else None)):
                 try:
-                    return await self._patch(verdict, output)
+                    return await self._patch(verdict, output, whole)
                 except TooLarge:
                     if room < _LEAST_OUTPUT_BYTES or not output:
                         raise
             room //= 2
 
-    async def _patch(self, verdict: _Verdict, output: str | None) -> None:
+    async def _store(self, stdout: Path) -> Artifact | None:
+        try:
+            # A proxy may refuse a large body by hanging up, which would be retried for ever.
+            async with asyncio.timeout(_UPLOAD_SECONDS):
+                stored = await self._client.put_file(stdout, media_type="text/plain")
+        except (ApiError, UnexpectedReply, TimeoutError) as refusal:
+            log.warning(
+                "Task %s: its output is cut, since it could not be stored. %s", self._task.id, refusal
+            )
+            return None
+        return Artifact("output", "text/plain", file=FILE_PREFIX + stored.id)
+
+    async def _patch(self, verdict: _Verdict, output: str | None, whole: Artifact | None = None) -> None:
         given: dict[str, Any] = {"message": verdict.message and logs.shown(verdict.message)}
-        given |= {"fence": self._task.fence, "check": verdict.check}
+        given |= {"fence": self._task.fence, "check": verdict.check, "artifacts": [whole] if whole else None}
         if verdict.state is State.COMPLETED:
             await self._client.complete(self._task.id, output, **given)
             return
@@ -223,6 +251,10 @@ class Attempt:
                 await recovery.report_stop(self._client, task.handoff_id, self._task.fence, self._ending)
             else:
                 log.info("Task %s: given up, since it is %s.", task.id, task.state)
+
+
+def _fits(output: str) -> bool:
+    return len(json.dumps(output, ensure_ascii=False).encode()) <= _OUTPUT_BYTES + 4096
 
 
 def _as_asked(outcome: outcomes.Outcome, stdout: Path) -> _Verdict:

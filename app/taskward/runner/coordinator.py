@@ -28,6 +28,9 @@ This is turn {number}. Act on the observation below, print your notes for the ne
 
 - Send tasks to the members, answer their questions, approve or reject their plans, and cancel or reassign \
 what has gone wrong. A replacement starts by itself once the old work has stopped.
+- A message informs, and assigns nothing: `taskward message send --to NAME "TEXT"` reaches a member, \
+the team ('*') or the person who started the run ({operator}). Messages to you are in the observation.
+- An artifact's `file` is evidence that you can read: `taskward file get ID`.
 - Never wait or poll. You are started again when there is news.
 - When every task's last attempt is Completed and the goal is met, request completion with work revision \
 {revision}. Only the server's certificate says "delivered": your own word does not.
@@ -139,6 +142,7 @@ class Coordinator:
             run_id=self.run_id,
             number=turn.number,
             revision=turn.work_revision,
+            operator=turn.observation.operator,
             goal=turn.observation.goal,
             triggers=msgspec.json.encode(turn.triggers).decode(),
             observation=observation.decode(),

@@ -6,12 +6,16 @@ import sysconfig
 from collections.abc import Sequence
 
 from taskward.home import Home, read_line
+from taskward.wire import Lock
 
+# The grants that a command runs under.
+LOCKS = "TASKWARD_LOCK_IDS"
 _SECRETS = ("TASKWARD_TOKEN", "TASKWARD_ADMIN_TOKEN", "TASKWARD_DATABASE_URL")
 _OF_AN_OUTER_RUNNER = (
     "TASKWARD_TASK_ID",
     "TASKWARD_CHAIN_ID",
     "TASKWARD_FENCE",
+    "TASKWARD_TASK_FENCE",
     "TASKWARD_TASK_FILE",
     "TASKWARD_OUTCOME_FILE",
     "TASKWARD_RUN_ID",
@@ -37,6 +41,15 @@ def inherited(url: str, own_token: str) -> dict[str, str]:
     if "TASKWARD_HOME" in kept:
         kept["TASKWARD_HOME"] = str(Home.locate().path)
     return kept | {"TASKWARD_URL": url}
+
+
+def under_lock(lock: Lock) -> dict[str, str]:
+    """This process's environment with the lock's fence. A surrounding task's moves to a name of its own."""
+    kept = dict(os.environ)
+    if kept.get("TASKWARD_TASK_ID") and "TASKWARD_FENCE" in kept:
+        kept.setdefault("TASKWARD_TASK_FENCE", kept["TASKWARD_FENCE"])
+    grants = " ".join([*kept.get(LOCKS, "").split(), lock.id])
+    return kept | {"TASKWARD_FENCE": str(lock.fence), LOCKS: grants}
 
 
 def anchored(argv: Sequence[str]) -> list[str]:

@@ -69,6 +69,8 @@ def _check_fence(task_id: str) -> None:
     from urllib.parse import quote, urlsplit
 
     url, token, fence = (os.environ.get(f"TASKWARD_{name}", "") for name in ("URL", "TOKEN", "FENCE"))
+    # Under `taskward lock`, TASKWARD_FENCE is the lock's.
+    fence = os.environ.get("TASKWARD_TASK_FENCE", fence)
     if not (url.startswith(("http://", "https://")) and re.fullmatch("[!-~]+", token) and fence.isdecimal()):
         raise _Denial(
             "the hook needs TASKWARD_URL, TASKWARD_TOKEN and TASKWARD_FENCE as the worker set them."

@@ -109,19 +109,21 @@ class _Keeper:
 
     def _start(self) -> None:
         processes.adopt_orphans()
-        self._copies = [_Copy(self._orders["stdout"]), _Copy(self._orders["stderr"])]
+        if not (streams := self._orders.get("streams")):
+            self._copies = [_Copy(self._orders["stdout"]), _Copy(self._orders["stderr"])]
+            streams = [os.open(self._orders["stdin"] or os.devnull, os.O_RDONLY)]
+            streams += [copy.sink for copy in self._copies]
         keeper = os.getpid()
-        with open(self._orders["stdin"] or os.devnull, "rb") as stdin:
-            self._child = subprocess.Popen(
-                self._orders["argv"],
-                stdin=stdin,
-                stdout=self._copies[0].sink,
-                stderr=self._copies[1].sink,
-                cwd=self._orders["folder"],
-                env=self._orders["environment"],
-                process_group=0,
-                preexec_fn=lambda: processes.die_with(keeper),
-            )
+        self._child = subprocess.Popen(
+            self._orders["argv"],
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
+            cwd=self._orders["folder"],
+            env=self._orders["environment"],
+            process_group=0,
+            preexec_fn=lambda: processes.die_with(keeper),
+        )
         for copy in self._copies:
             copy.start()
 

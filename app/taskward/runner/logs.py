@@ -21,7 +21,7 @@ def folder_for(kind: str, name: str, number: int) -> Path:
     return folder
 
 
-def read(log: Path, room: int) -> str:
+def read(log: Path, room: int, whole: str | None = None) -> str:
     """The log as text. One of more than `room` bytes keeps its start and its end, around a mark."""
     with log.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
@@ -29,7 +29,9 @@ def read(log: Path, room: int) -> str:
             return file.read(room).decode(errors="replace")
         start = codecs.getincrementaldecoder("utf-8")("replace").decode(file.read(room // 2))
     left_out = size - room // 2 * 2
-    mark = f"[... cut: {left_out:,} of {size:,} bytes are left out. The whole is in {shown(log)} ...]"
+    mark = (
+        f"[... cut: {left_out:,} of {size:,} bytes are left out. The whole is in {whole or shown(log)} ...]"
+    )
     return f"{start}\n{mark}\n{tail(log, room // 2)}"
 
 

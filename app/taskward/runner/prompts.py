@@ -91,10 +91,17 @@ def as_text(task: Task, briefing: Briefing) -> str:
 
 
 def _result(task: Task) -> str:
-    parts = [] if task.output is None else [_text(task.output)]
+    # Files come first, so that no cut takes the way to them.
+    parts = [
+        f"Artifact {each.name} is a file. Fetch it with `taskward file get {each.file} PATH`."
+        for each in task.artifacts
+        if each.file
+    ]
+    parts += [] if task.output is None else [_text(task.output)]
     for artifact in task.artifacts:
-        content = next((c for c in (artifact.text, artifact.data, artifact.file) if c is not None), "")
-        parts.append(f"Artifact {artifact.name}:\n{_text(content)}")
+        if not artifact.file:
+            content = next((c for c in (artifact.text, artifact.data) if c is not None), "")
+            parts.append(f"Artifact {artifact.name}:\n{_text(content)}")
     return "\n\n".join(parts)
 
 

@@ -40,7 +40,18 @@ class Command:
     timeout: float | None = None
 
 
-async def execute(command: Command, lease: Lease, record_at: Path | None = None) -> Ending:
+@dataclass(frozen=True)
+class Attached:
+    """A command that gets these descriptors as its standard streams, and keeps no log."""
+
+    argv: Sequence[str]
+    environment: Mapping[str, str] = field(repr=False)
+    streams: Sequence[int]
+    timeout: float | None = None
+    folder: Path | None = None
+
+
+async def execute(command: Command | Attached, lease: Lease, record_at: Path | None = None) -> Ending:
     """With `record_at`, a later process can learn how it ended. If it is cancelled, the keeper stops it."""
     if lease.stop_reason is not None:
         return Ending(Cause.TOLD)
@@ -63,16 +74,17 @@ async def execute(command: Command, lease: Lease, record_at: Path | None = None)
     return ending
 
 
-def _spawn(command: Command, record: int | None) -> tuple[subprocess.Popen[bytes], float]:
+def _spawn(command: Command | Attached, record: int | None) -> tuple[subprocess.Popen[bytes], float]:
     # Only where it needs psutil does the keeper pay for the site packages.
     flags = ["-I", "-S"] if processes.LINUX else ["-I"]
+    streams = command.streams if isinstance(command, Attached) else []
     with _keepers_lock:
         keeper = subprocess.Popen(
             [sys.executable, *flags, "-c", _KEEPER, _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=command.environment,
-            pass_fds=[] if record is None else [record],
+            pass_fds=streams if record is None else [record, *streams],
             start_new_session=True,
         )
         _keepers.add(keeper.pid)
@@ -80,7 +92,7 @@ def _spawn(command: Command, record: int | None) -> tuple[subprocess.Popen[bytes
     return keeper, seen.started if seen else 0
 
 
-def _orders(command: Command, execution: str, record: int | None) -> dict[str, object]:
+def _orders(command: Command | Attached, execution: str, record: int | None) -> dict[str, object]:
     marks = [*command.environment.get(MARK, "").split(), execution]
     environment = {**command.environment, MARK: " ".join(marks)}
     if command.folder is not None:
