@@ -156,12 +156,12 @@ class Server:
         atexit.register(self.process.kill)
         return self
 
-    def ready(self):
+    def ready(self, seconds=60):
         def url():
             assert self.process.poll() is None, f"the server exited:\n{self.log}"
             return read_line(self.home.server_url)
 
-        self.url = until(url, "the server to listen", seconds=60)
+        self.url = until(url, "the server to listen", seconds=seconds)
         self.port = urlsplit(self.url).port
         self.admin_token = self.settings.get("admin_token") or read_line(self.home.admin_token)
         self.admin = self.client(self.admin_token, "admin")
