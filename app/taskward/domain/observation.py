@@ -59,9 +59,16 @@ def brief(receipt: wire.Receipt) -> wire.Receipt:
     return msgspec.structs.replace(receipt, proof=_bounded(receipt.proof, _SHORTEST))
 
 
-def brief_message(message: wire.Message) -> wire.Message:
-    subject, body = _bounded(message.subject, _SHORTEST), _bounded(message.body, _MESSAGE)
-    return msgspec.structs.replace(message, subject=subject, body=body)
+def brief_messages(messages: list[wire.Message]) -> list[wire.Message]:
+    """The newest get the room first."""
+    left, brief = _BUDGET // 2, []
+    for message in reversed(messages):
+        body = _bounded(message.body, max(_SHORTEST, min(_MESSAGE, left)))
+        left -= len(body or "")
+        brief.append(
+            msgspec.structs.replace(message, subject=_bounded(message.subject, _SHORTEST), body=body)
+        )
+    return brief[::-1]
 
 
 def _bounded(value: Any, room: int) -> Any:

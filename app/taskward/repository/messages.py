@@ -86,6 +86,10 @@ def of_coordinator(tx: Transaction, team: Team, limit: int) -> list[Letter]:
     )
 
 
+def unread_in_run(tx: Transaction, name: str, run_id: str) -> Sequence[Letter]:
+    return _STORE.find(tx, [messages.c.run_id == run_id, sa.or_(*_unread(tx, name))], messages.c.seq)
+
+
 def mark_read(tx: Transaction, letter: Letter, reader: str) -> None:
     tx.stage(_MARK, {"message_seq": letter.seq, "reader": reader, "read_at": micros(tx.now)})
 

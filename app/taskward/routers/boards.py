@@ -60,7 +60,7 @@ async def put_member(http: Authenticated) -> Response:
 
 @route("DELETE", _MEMBER, reply=None, status=204)
 async def remove_member(http: Authenticated) -> Response:
-    """Takes a member off the board. Its posts stay."""
+    """Takes a member off the board; anyone but the last owner may leave. Its posts stay."""
     await http.run(boards.remove_member, http.path("name"), http.path("agent"))
     return http.reply(None)
 

@@ -142,6 +142,9 @@ def _managed(tx: Transaction, caller: Caller, name: str, agent: str, role: Role 
     """The canonical name of the identity that the caller may give this role, or none."""
     own = load_board(tx, caller, name).role
     member = access.load_agent(tx, agent).name
-    needed = rules.role_to_manage(role, boards.role_of(tx, name, member))
-    rules.require_role(caller, own, needed, "give or take this role")
+    held = boards.role_of(tx, name, member)
+    if not (role is None and member == caller.name):
+        rules.require_role(caller, own, rules.role_to_manage(role, held), "give or take this role")
+    if held is Role.OWNER != role and [each.role for each in boards.members(tx, name)].count(Role.OWNER) == 1:
+        raise Refusal(Code.FORBIDDEN, "This is the board's last owner. Make another member an owner first.")
     return member

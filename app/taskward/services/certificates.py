@@ -13,7 +13,7 @@ from taskward.domain.refusals import Refusal
 from taskward.domain.runs import CompletionRequest, Run
 from taskward.repository import handoffs, runs, tasks
 from taskward.repository.transaction import Transaction
-from taskward.services import access, endings, run_log, turns
+from taskward.services import access, endings, messages, run_log, turns
 from taskward.services.service import reads, writes
 from taskward.wire import Code, EventType, Intent, Outcome, RunState, TurnState
 from taskward.wire.shapes import Shape
@@ -107,6 +107,7 @@ def _close(
         if (task := tasks.get(tx, task_id)) is not None:
             endings.cancel(tx, task, caller.name, intent, "run_closed")
 
+    messages.mark_read_by_coordinator(tx, run, tx.now)
     for kind in (EventType.RUN_CERTIFIED, EventType.RUN_SUMMARY):
         run_log.announce(tx, run, kind, caller.name, certificate_id=certificate.id)
     turns.end_open_turn(tx, run, TurnState.ENDED, caller.name, certificate_id=certificate.id)

@@ -101,7 +101,7 @@ def pulse(tx: Transaction, caller: Caller) -> wire.Pulse:
     )
     # A leased task has a live worker, or soon lapses. Starting another agent for it would be waste.
     unattended = waiting.working - waiting.working_under_lease
-    direct, broadcast = messages.count_unread(tx, caller.name)
+    direct, broadcast = (0, 0) if caller.kind is Kind.OBSERVER else messages.count_unread(tx, caller.name)
     return wire.Pulse(
         actionable=bool(claimable or waiting.questions or unattended or direct),
         claimable=claimable,

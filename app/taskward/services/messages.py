@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -76,9 +77,7 @@ def message_run(tx: Transaction, caller: Caller, run_id: str, request: RunMessag
 def mark_read(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
     letter = _load(tx, caller, message_id)
     if not messages.read_times(tx, caller.name, [letter.seq]):
-        messages.mark_read(tx, letter, caller.name)
-        if letter.message.to != BROADCAST:
-            messages.put(tx, letter.read_by(caller.name, operator=caller.kind is Kind.OPERATOR))
+        _mark(tx, letter, caller.name, operator=caller.kind is Kind.OPERATOR)
     return shown(tx, caller, [letter])[0]
 
 
@@ -110,6 +109,14 @@ def list_messages(tx: Transaction, caller: Caller, request: MessagePageRequest) 
     return cursors.page_by_numbers(shown(tx, caller, letters), [letters[-1].seq] if more else None)
 
 
+def mark_read_by_coordinator(tx: Transaction, run: Run, through: datetime) -> None:
+    """A turn can't mark what its observation showed it, and unread mail would keep its pulse beating."""
+    with tx.acting_as(None):
+        for letter in messages.unread_in_run(tx, run.team.coordinator, run.id):
+            if letter.message.sent_at <= through:
+                _mark(tx, letter, run.team.coordinator, operator=False)
+
+
 def project(tx: Transaction, letter: Letter, actor: AgentName) -> None:
     messages.put(tx, letter, new=True)
     _announce(tx, letter, EventType.MESSAGE_SENT, actor)
@@ -123,6 +130,12 @@ def shown(tx: Transaction, caller: Caller, letters: Sequence[Letter]) -> list[wi
         replace(each.message, read_at=read.get(each.seq), task=_cited(tx, caller, each.message.task_id))
         for each in letters
     ]
+
+
+def _mark(tx: Transaction, letter: Letter, reader: str, *, operator: bool) -> None:
+    messages.mark_read(tx, letter, reader)
+    if letter.message.to != BROADCAST:
+        messages.put(tx, letter.read_by(reader, operator=operator))
 
 
 def _cited(tx: Transaction, caller: Caller, task_id: str | None) -> wire.CitedTask | None:

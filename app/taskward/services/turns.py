@@ -20,7 +20,7 @@ from taskward.domain.tasks import Task
 from taskward.repository import directory, handoffs, messages, runs
 from taskward.repository.transaction import Transaction
 from taskward.services import access, blocks, cursors, run_log, secrets
-from taskward.services.messages import shown
+from taskward.services.messages import mark_read_by_coordinator, shown
 from taskward.services.service import reads, writes
 from taskward.wire import Code, CoordinatorStatus, EventType, Kind, TurnState
 
@@ -129,6 +129,8 @@ def _end(
     runs.put_turn(tx, ended)
     run = run_log.stored(tx, turn.shown.run_id)
     goes_on = state is not TurnState.ENDED or run.closed or blocks.work_goes_on(tx, run.id)
+    if state is TurnState.ENDED:
+        mark_read_by_coordinator(tx, run, turn.shown.started_at)
     run = rules.after_turn(run, ended, tx.now, work_goes_on=goes_on)
     runs.update(tx, run)
     run_log.announce(tx, run, EventType.TURN_ENDED, actor, turn_id=turn.id, **about)
@@ -177,10 +179,7 @@ def _observation(tx: Transaction, run: Run) -> wire.Observation:
 
 def _messages(tx: Transaction, run: Run) -> list[wire.Message]:
     letters = messages.of_coordinator(tx, run.team, _OBSERVED_MESSAGES)
-    return [
-        observation.brief_message(each)
-        for each in shown(tx, Caller(run.team.coordinator, Kind.AGENT), letters)
-    ]
+    return observation.brief_messages(shown(tx, Caller(run.team.coordinator, Kind.AGENT), letters))
 
 
 def _load_as_coordinator(tx: Transaction, caller: Caller, run_id: str) -> Run:
