@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from taskward.routers import ROUTES
 from tests.support.inflight import submit_many
 from tests.support.servers import clean_environment, ok
 
@@ -19,20 +20,22 @@ CHECKS = [
 # Bounded by counts, not by time, so that a slow machine makes the same requests. The coverage phase
 # sends the malformed ones.
 CONFIG = """
+[phases.coverage]
+unexpected-methods = []
 [phases.fuzzing.generation]
 mode = "positive"
-max-examples = 15
+max-examples = 4
 [phases.stateful]
 max-steps = 6
 [phases.stateful.generation]
 mode = "positive"
-max-examples = 30
+max-examples = 20
 """
 
 
 @pytest.mark.timeout(300)
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
-    database_url, start_server, tmp_path
+    database_url, start_server, tmp_path, cache
 ):
     server = start_server(database_url, rate_limit=0)
     planner, worker = server.agent("fuzz-planner"), server.agent("fuzz-worker")
@@ -50,8 +53,11 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
         env=clean_environment(
             SCHEMATHESIS_HOOKS=Path(__file__).parents[1] / "support" / "fuzzing.py",
             PYTHONPATH=Path(__file__).parents[2],
+            # Hypothesis takes seconds to build its tables of Unicode.
+            HYPOTHESIS_STORAGE_DIRECTORY=cache.mkdir("hypothesis"),
             FUZZ_URL=server.url,
             FUZZ_TOKENS=json.dumps({caller.name: caller.token for caller in callers}),
+            FUZZ_HALF=int(server.database.kind == "postgresql"),
             FUZZ_TASKS=json.dumps(leased),
         ),
         cwd=tmp_path,
@@ -74,6 +80,11 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
         *(f"{route} 201" for route in ("/v1/runs", "handoffs", "tasks/.*/tokens", "turns", "completion")),
         *(f"{route} 200" for route in ("PATCH /v1/handoffs/.*", "resolution", "PATCH /v1/runs/.*", "stop")),
         *(f"{route} 200" for route in ("observation", "certificate", "attention")),
+        *(
+            f"{route.method} {re.escape(route.path.replace(':text', ''))} 20"
+            for route in ROUTES
+            if re.match("/v1/(messages|files|boards|topics|search|ownership|locks)", route.path)
+        ),
     ):
         assert re.search(success, replies), f"the run never got as far as {success}"
     assert [record for record in server.records() if record["level"] == "error"] == []

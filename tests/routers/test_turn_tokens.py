@@ -13,8 +13,9 @@ from taskward.routers import ROUTES
 from taskward.routers.exchange import Authenticated
 from taskward.server.app import create_app
 from taskward.services.runtime import Runtime
+from tests.support.boards import Forum, artifact, hold, tell, upload, write_to
 from tests.support.servers import ok, refused, task_path
-from tests.support.teams import Team, ask, hand_off, reassign
+from tests.support.teams import Team, ask, finish, hand_off, reassign, working
 
 FORBIDDEN = 403, "coordinator_forbidden"
 ALLOWED = {
@@ -24,6 +25,8 @@ ALLOWED = {
     "PATCH /v1/tasks/{id}",
     "POST /v1/tasks/{id}/handoffs",
     "POST /v1/runs/{id}/completion",
+    "POST /v1/messages",
+    "GET /v1/files/{id}",
 }
 
 
@@ -47,7 +50,11 @@ def test_every_route_but_the_allowlist_refuses_it_also_after_a_restart(private_s
     task, receipt = team.working(), reassign(team.coordinator, team.working())
     turn, model = team.turn()
     ids = {"runs": team.id, "turns": turn["id"], "tasks": task["id"], "handoffs": receipt["id"]}
-    ids["agents"] = model.name
+    forum = Forum(team.coordinator)
+    ids |= {"agents": model.name, "members": model.name, "boards": forum.name, "topics": forum.topic["id"]}
+    ids["messages"] = tell(team.coordinator, team.worker, runId=team.id)["id"]
+    ids["locks"], ids["files"] = hold(team.coordinator, "branch")["id"], upload(team.worker)
+    finish(team.worker, team.working(), artifacts=[artifact(ids["files"])])
 
     assert open_routes(model, ids) == ALLOWED
     private_server.kill()
@@ -117,3 +124,31 @@ def test_it_reaches_nothing_outside_its_run_and_cannot_wait(server):
     refused(model.get(f"/v1/runs/{other_run}/observation"), *FORBIDDEN)
     refused(model.post(f"/v1/runs/{other_run}/completion", json={"outcome": "failed"}), *FORBIDDEN)
     refused(model.get(task_path(own), params={"afterVersion": 1, "wait": 5}), *FORBIDDEN)
+
+
+def test_it_writes_to_its_team_and_the_operator_and_to_nobody_else(server):
+    team, other_team = Team(server), Team(server)
+    outside = team.coordinator.submit(team.worker)
+    turn, model = team.turn()
+
+    for to in (team.worker, "*", turn["observation"]["operator"]):
+        assert tell(model, to)["runId"] == team.id
+    for to in (team.coordinator, other_team.worker):
+        refused(write_to(model, to), *FORBIDDEN)
+    refused(write_to(model, team.worker, runId=other_team.id), *FORBIDDEN)
+    refused(write_to(model, team.worker, taskId=outside["id"]), *FORBIDDEN)
+    assert team.run["workRevision"] == turn["workRevision"]
+    assert list(other_team.worker.walk("/v1/messages", **{"from": model.name})) == []
+
+
+def test_it_reads_only_the_files_that_its_run_cites(server):
+    team = Team(server)
+    inside, outside, own = upload(team.worker), upload(team.worker), upload(team.coordinator)
+    finish(team.worker, team.working(), artifacts=[artifact(inside)])
+    finish(team.worker, working(team.coordinator, team.worker), artifacts=[artifact(outside)])
+    _, model = team.turn()
+
+    assert model.get(f"/v1/files/{inside}").status_code == 200
+    for file in (outside, own):
+        assert team.coordinator.get(f"/v1/files/{file}").status_code == 200
+        refused(model.get(f"/v1/files/{file}"), *FORBIDDEN)

@@ -1,23 +1,31 @@
-"""Hooks that schemathesis loads, so that generated requests reach real tasks, receipts and runs."""
+"""Hooks that schemathesis loads, so that generated requests reach real tasks, runs, boards and locks."""
 
 import json
 import os
 import random
+from collections import Counter
 
 import schemathesis
 
-from tests.support.servers import Server
+from tests.support.boards import Forum, hold, ownership_claim, tell, upload
+from tests.support.servers import Server, unique
 from tests.support.teams import Team, finish, reassign, task_token
 
 TOKENS = json.loads(os.environ["FUZZ_TOKENS"])
 PLANNER, WORKER = "fuzz-planner", "fuzz-worker"
 TASK_ROUTES_OF_A_SCENE = ("/v1/tasks/{id}/handoffs", "/v1/tasks/{id}/tokens")
+SHARING_ROUTES = ("messages", "files", "boards", "topics", "search", "ownership", "locks")
 
 dice = random.Random(1)
 live_tasks = {task["id"]: task for task in json.loads(os.environ["FUZZ_TASKS"])}
 server = Server(".")
 server.url = os.environ["FUZZ_URL"]
 server.admin = server.client(TOKENS["admin"], "admin")
+planner, worker = (server.client(TOKENS[name], name) for name in (PLANNER, WORKER))
+forum, file = Forum(worker, planner), upload(worker)
+forum.post(worker, "A needle", files=[file], record=ownership_claim(worker, "needle"))
+replies = open("replies.txt", "w", buffering=1)  # noqa: SIM115
+listed, succeeded = Counter(), set()
 
 
 class Scene:
@@ -61,24 +69,29 @@ class Scene:
         case.headers.pop("If-Match", None)
         if isinstance(case.body, dict):
             case.body |= self.fitting
-        return (self.rightful if mostly() else dice.choice(self.callers)).token
+        return (self.rightful if mostly(case) else dice.choice(self.callers)).token
 
 
 scenes = {}
 
 
 def scene_for(case):
-    operation = f"{case.method.upper()} {case.path}"
+    operation = operation_of(case)
     in_a_run = case.path.startswith(("/v1/runs/", "/v1/handoffs/")) or case.path in TASK_ROUTES_OF_A_SCENE
-    if not in_a_run or case.method.upper() != case.operation.method.upper() or not mostly():
+    if not in_a_run or case.method.upper() != case.operation.method.upper() or not mostly(case):
         return None
     if operation not in scenes or scenes[operation].spent:
         scenes[operation] = Scene(operation)
     return scenes[operation]
 
 
-def mostly():
-    return dice.random() < 0.85
+def operation_of(case):
+    return f"{case.method.upper()} {case.path}"
+
+
+def mostly(case):
+    """True for most cases, and for all until the operation has succeeded once."""
+    return dice.random() < 0.85 or operation_of(case) not in succeeded
 
 
 def rightful_caller(case):
@@ -99,7 +112,7 @@ def make_plausible(case, task):
     body = case.body
     if isinstance(body.get("to"), str):
         body["to"] = dice.choice([WORKER, "*"])
-        body.setdefault("subject", "Fuzzed")
+        body["subject"] = body.get("subject") or "Fuzzed"
         body |= {
             "runId": None,
             "dependsOn": dice.sample(list(live_tasks), min(len(live_tasks), dice.randrange(2))),
@@ -112,26 +125,74 @@ def make_plausible(case, task):
         body["fence"] = task["fence"] or None
     if task and case.method.upper() == "PATCH":
         case.headers.pop("If-Match", None)
+        body["message"] = body.get("message") or "Fuzzed"
         following = {"Submitted": ["Working"], "Working": [None, None, "InputRequired", "Completed"]}
         body |= {"state": dice.choice(following.get(task["state"], ["Failed"])), "expectedState": None}
         body |= {"approved": None} if body["state"] == "InputRequired" else {"approved": None, "plan": None}
 
 
+def point_at_what_is_shared(case):
+    """Names a real message, file, board, topic or lock wherever the case names one."""
+    kind, operation = case.path.split("/")[2], operation_of(case)
+    path, query = case.path_parameters or {}, case.query or {}
+    body = case.body if isinstance(case.body, dict) else {}
+    subjects = {
+        "messages": lambda: tell(worker, planner)["id"],
+        "locks": lambda: hold(worker, unique("lock"))["id"],
+        "files": lambda: file,
+        "topics": lambda: forum.topic["id"],
+        "boards": lambda: forum.name,
+    }
+    for name in path:
+        path[name] = "fuzz-spare" if name == "agent" else subjects[kind]()
+    if "board" in query:
+        query["board"] = forum.name
+    for name in query.keys() & {"q", "taskKey"}:
+        query[name] = dice.choice([query[name], "needle"])
+    if operation == "POST /v1/messages":
+        body |= {"to": dice.choice([PLANNER, "*"]), "replyTo": None, "runId": None, "taskId": None}
+    elif operation == "POST /v1/topics/{id}/posts":
+        record = ownership_claim(worker, body.get("body") or "needle")
+        body |= {"replyTo": None, "files": [file], "requestId": None, "record": dice.choice([None, record])}
+    elif operation == "PATCH /v1/topics/{id}":
+        body["version"] = worker.get(forum.topic_path).json()["version"]
+    elif case.path.endswith("{agent}") and case.method.upper() == "DELETE":
+        forum.appoint(worker, server.client(name="fuzz-spare"), "reader")
+
+
+@schemathesis.hook
+def filter_case(context, case):
+    """The coverage phase lists the same cases for both databases, and each takes every other one."""
+    if case.meta.phase.name.value != "coverage":
+        return True
+    listed[case.path] += 1
+    return listed[case.path] % 2 == int(os.environ["FUZZ_HALF"])
+
+
 @schemathesis.hook
 def before_call(context, case, kwargs):
-    caller = rightful_caller(case) if mostly() else dice.choice(list(TOKENS))
+    well_formed = case.meta.generation.mode.is_positive
+    caller = rightful_caller(case) if mostly(case) else dice.choice(list(TOKENS))
     case.headers = {**(case.headers or {}), "Authorization": f"Bearer {TOKENS[caller]}"}
+    # A made-up cursor or an empty key would be refused before anything else was looked at.
+    if well_formed and mostly(case):
+        (case.query or {}).pop("cursor", None)
+        case.headers["Idempotency-Key"] = unique("key")
     for values in (case.query, case.body):
         if isinstance(values, dict) and is_long_wait(values.get("wait")):
             values["wait"] = 0.01
     if scene := scene_for(case):
         case.headers["Authorization"] = f"Bearer {scene.stage(case)}"
         return
+    if case.path.startswith(tuple(f"/v1/{kind}" for kind in SHARING_ROUTES)):
+        if mostly(case):
+            point_at_what_is_shared(case)
+        return
     path = case.path_parameters or {}
     fitting = [id for id, task in live_tasks.items() if task["lease"] or "heartbeat" not in case.path]
-    if "id" in path and fitting and path["id"] not in fitting and mostly():
+    if "id" in path and fitting and path["id"] not in fitting and mostly(case):
         path["id"] = dice.choice(fitting)
-    if isinstance(case.body, dict) and mostly():
+    if isinstance(case.body, dict) and mostly(case):
         make_plausible(case, live_tasks.get(str(path.get("id"))))
     # The run must not lock itself out by disabling one of its own callers.
     if case.path.startswith("/v1/agents/") and (path.get("name") in list(TOKENS) or dice.random() < 0.5):
@@ -140,7 +201,9 @@ def before_call(context, case, kwargs):
 
 @schemathesis.hook
 def after_call(context, case, response):
-    operation, status = f"{case.method.upper()} {case.path}", response.status_code
+    operation, status = operation_of(case), response.status_code
+    if status < 300:
+        succeeded.add(operation)
     if operation in scenes:
         # A scene is kept for a while after it has changed, so that requests also meet what they left behind.
         scenes[operation].spent |= (status < 300 or status == 401) and dice.random() < 0.2
@@ -150,5 +213,4 @@ def after_call(context, case, response):
             live_tasks[task["id"]] = task
             if task["state"] not in ("Submitted", "Working", "InputRequired"):
                 del live_tasks[task["id"]]
-    with open("replies.txt", "a") as replies:
-        print(operation, status, file=replies)
+    print(operation, status, file=replies)
