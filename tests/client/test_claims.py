@@ -1,6 +1,6 @@
 import pytest
 
-from taskward.client import claims, errors
+from taskward.client import errors, leases
 from taskward.wire import State
 from tests.client.proxy import DROP, HANG, problem
 from tests.support.servers import ok, unique
@@ -59,13 +59,13 @@ def test_heartbeats_that_hang_tell_the_body_to_stop(connect, proxy, worker, task
 def test_the_body_is_told_before_the_lease_ends_even_if_no_heartbeat_ran(
     connect, server, worker, task, monkeypatch
 ):
-    now = claims.now
+    now = leases.now
     with connect(server, worker).claim(task_id=task["id"], lease_seconds=600) as claim:
-        monkeypatch.setattr(claims, "now", lambda: now() + 400)
+        monkeypatch.setattr(leases, "now", lambda: now() + 400)
         assert not claim.should_stop
-        monkeypatch.setattr(claims, "now", lambda: now() + 550)
+        monkeypatch.setattr(leases, "now", lambda: now() + 550)
         assert claim.should_stop
-        monkeypatch.setattr(claims, "now", now)
+        monkeypatch.setattr(leases, "now", now)
         assert claim.should_stop
 
 

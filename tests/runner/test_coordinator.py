@@ -107,3 +107,31 @@ def test_failed_turns_are_tried_again_until_the_run_needs_a_person(server, start
     assert "No credit" in runner.log
     runner.send(signal.SIGINT)
     assert runner.status() == 130
+
+
+@sqlite
+def test_a_turn_reads_a_file_and_replies_to_a_message(server, start, planner, worker):
+    goal = {"goal": "Ship it", "coordinator": planner.name, "members": [worker.name]}
+    run = ok(server.admin.post("/v1/runs", json=goal), 201)
+    file = ok(worker.post("/v1/files", content=b"All green"), 201)["id"]
+    task = server.admin.submit(worker, runId=run["id"])
+    (claimed,) = worker.claim(taskId=task["id"])
+    log = {"name": "log", "mediaType": "text/plain", "file": file}
+    ok(worker.move(task, "Completed", fence=claimed["fence"], artifacts=[log]))
+    asked = ok(worker.post("/v1/messages", json={"to": planner.name, "body": "Well?"}), 201)
+    script = f'taskward message send --reply-to {asked["id"][-8:]} "$(taskward file get {file})"'
+
+    assert (
+        start(
+            planner,
+            "coordinate",
+            "--run",
+            run["id"],
+            "--",
+            *shell(f"{script}; taskward run complete --failed"),
+        ).status()
+        == 5
+    )
+
+    (reply,) = worker.walk("/v1/messages", to=worker.name)
+    assert (reply["body"], reply["replyTo"]) == ("All green", asked["id"])

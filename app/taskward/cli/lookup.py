@@ -67,6 +67,11 @@ def find_receipt(client: Client, typed: str) -> Receipt:
 
 
 def find_message(client: Client, typed: str) -> Message:
+    """Under a turn it makes no request."""
+    if seen := turn.observation():
+        if message := _only(typed, _matching(typed, seen.messages)):
+            return message
+        raise Failure(f"No message of this turn's observation has the id {typed}.")
     if message := _find(typed, client.get_message, client.list_messages):
         return message
     raise Failure(f"No message that you can see has the id {typed}. See `taskward message list`.")

@@ -109,8 +109,8 @@ def read(
 
     With --json each is one line.
     """
-    if wait and coordinated_run():
-        raise Failure("A turn never waits. Exit; a message starts the next turn.", Status.USAGE)
+    if coordinated_run():
+        raise Failure("A turn has its messages in $TASKWARD_OBSERVATION_FILE.", Status.USAGE)
     client = connection.lasting_client() if wait else connection.client
     if message_id is None:
         due = list(client.list_messages(unread=True, wait=wait or 0))[::-1]
