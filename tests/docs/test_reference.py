@@ -66,8 +66,7 @@ def test_the_guide_lists_every_event_type():
 def test_the_handoffs_page_lists_every_receipt_state_and_kind_of_attention():
     listed = set(re.findall(r"^\| `(\w+)` \|", page("handoffs.md"), re.MULTILINE))
 
-    # Nothing sends a message to an operator, so no item has that kind.
-    assert listed >= {*ReceiptState, *AttentionKind} - {AttentionKind.MESSAGE}
+    assert listed >= {*ReceiptState, *AttentionKind}
 
 
 def test_the_operations_page_lists_every_metric():
