@@ -108,3 +108,13 @@ def test_nothing_on_a_board_grants_blocks_or_completes_a_task_or_a_lock(
     assert loud.move(task, "Completed", fence=held["fence"]).status_code in (403, 404)
     assert refused(ask_for_lock(loud, name), 409, "lock_held")["holder"] == worker.name
     assert planner.task(task) == held
+
+
+@pytest.mark.only("sqlite")
+def test_any_member_may_leave_but_the_last_owner(planner, worker):
+    forum = Forum(planner, worker)
+    ok(forum.dismiss(worker, worker), 204)
+    refused(forum.dismiss(planner, planner), 403, "forbidden")
+    refused(forum.appoint(planner, planner, "reader"), 403, "forbidden")
+    ok(forum.appoint(planner, worker, "owner"))
+    ok(forum.dismiss(planner, planner), 204)

@@ -211,3 +211,14 @@ def test_a_message_to_an_operator_needs_attention_until_it_is_read_or_retracted(
     ok(mark(server.admin, read))
     ok(worker.delete(message_path(retracted)))
     assert listed() == []
+
+
+def test_a_coordinators_mail_is_read_once_a_turn_has_ended_on_it_or_the_run_has_closed(server):
+    team = Team(server)
+    team.tell()
+    turn, _ = team.turn()
+    later = team.tell()
+    ok(team.change_turn(turn))
+    assert inbox(team.coordinator, unread=True, runId=team.id) == [later["id"]]
+    team.steer("archive")
+    assert inbox(team.coordinator, unread=True, runId=team.id) == []

@@ -165,8 +165,10 @@ def filter_case(context, case):
     """The coverage phase lists the same cases for both databases, and each takes every other one."""
     if case.meta.phase.name.value != "coverage":
         return True
-    listed[case.path] += 1
-    return listed[case.path] % 2 == int(os.environ["FUZZ_HALF"])
+    # Most routes take these, and read them with the same code, so a sample will do.
+    shared = case.meta.phase.data.parameter in ("Idempotency-Key", "cursor", "limit", "wait")
+    listed[shared] += 1
+    return listed[shared] % (10 if shared else 2) == int(os.environ["FUZZ_HALF"])
 
 
 @schemathesis.hook
@@ -206,7 +208,7 @@ def after_call(context, case, response):
         succeeded.add(operation)
     if operation in scenes:
         # A scene is kept for a while after it has changed, so that requests also meet what they left behind.
-        scenes[operation].spent |= (status < 300 or status == 401) and dice.random() < 0.2
+        scenes[operation].spent |= (status < 300 or status == 401) and dice.random() < 0.1
     elif case.path.startswith(("/v1/tasks", "/v1/claims")) and status in (200, 201):
         reply = response.json()
         for task in reply.get("tasks", [reply] if "lease" in reply else []):
