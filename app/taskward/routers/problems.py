@@ -10,8 +10,10 @@ from taskward.domain.refusals import Refusal
 from taskward.wire import Code
 
 MEDIA_TYPE = "application/problem+json"
+# Another front door puts a function under this key of the scope, to refuse in its own protocol's form.
+REFUSE_WITH = "taskward.refuse_with"
 
-_HEADERS = {
+HEADERS = {
     Code.UNAUTHORIZED: {"www-authenticate": "Bearer"},
     Code.RATE_LIMITED: {"retry-after": "1"},
     Code.UNAVAILABLE: {"retry-after": "1"},
@@ -32,4 +34,4 @@ def problem(refusal: Refusal) -> wire.Problem:
 
 def problem_reply(refusal: Refusal) -> Response:
     body = msgspec.json.encode(problem(refusal))
-    return Response(body, refusal.code.status, _HEADERS.get(refusal.code), MEDIA_TYPE)
+    return Response(body, refusal.code.status, HEADERS.get(refusal.code), MEDIA_TYPE)

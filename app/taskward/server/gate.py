@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from taskward.domain.refusals import Refusal, Unavailable
 from taskward.routers.paths import routable
-from taskward.routers.problems import problem_reply
+from taskward.routers.problems import REFUSE_WITH, problem_reply
 from taskward.services.metrics import Metrics
 from taskward.wire import Code
 
@@ -49,7 +49,7 @@ class Gate:
             refusal = self._refusal(error)
             if status == _HUNG_UP:
                 self._metrics.observe_problem(refusal.code)
-                await problem_reply(refusal)(scope, receive, send_noting_status)
+                await scope.get(REFUSE_WITH, problem_reply)(refusal)(scope, receive, send_noting_status)
         finally:
             # The route's pattern, never the path or the query, which are a caller's text.
             route = getattr(scope.get("route"), "path_format", "other")
