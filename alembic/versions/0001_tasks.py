@@ -83,6 +83,7 @@ def upgrade() -> None:
         sa.Column("not_before", sa.BigInteger),
         sa.Column("attention", KEY),
         sa.Column("attention_at", sa.BigInteger),
+        sa.Column("continued", sa.Boolean, nullable=False),
         sa.Column("ended_at", sa.BigInteger),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("status", JSON, nullable=False),

@@ -43,6 +43,7 @@ class Action(Enum):
     WRITE_BOARDS = "write on boards"
     READ_LOCKS = "read locks"
     HOLD_LOCKS = "hold locks"
+    CONVERSE = "send, answer or cancel by A2A"
     WAIT = "wait for news"
     READ_EVENTS = "read events"
     READ_METRICS = "read metrics"
@@ -68,6 +69,7 @@ _WORKING = {
     Action.SEND_TASK,
     Action.CHANGE_TASK,
     Action.HEARTBEAT,
+    Action.CONVERSE,
     Action.HAND_OFF,
     Action.RESOLVE_RECEIPT,
     Action.SEND_MESSAGE,

@@ -28,6 +28,8 @@ class Notice(Shape, frozen=True, omit_defaults=True):
     offer: Offer | None = None
     # The idempotency key of the waiting claim that made it. A retry of that claim may be waiting too.
     claim_key: str | None = None
+    # It put something into the outbox.
+    pushed: bool = False
 
 
 class EventPageRequest(PageRequest):
@@ -54,10 +56,11 @@ def notice(
     now: datetime,
     audience: Iterable[str | None],
     offer: Offer | None = None,
+    pushed: bool = False,
     **subject: Any,
 ) -> Notice:
     event = wire.Event(event_id, kind, now, actor, **(_NO_SUBJECT | subject))
-    return Notice(event, tuple(dict.fromkeys(filter(None, audience))), offer)
+    return Notice(event, tuple(dict.fromkeys(filter(None, audience))), offer, pushed=pushed)
 
 
 def about_task(
@@ -72,6 +75,7 @@ def about_task(
         now,
         audience=(*envelope.originators, *(envelope.audience if opens else [status.assignee])),
         offer=task.offer,
+        pushed=status.pushed,
         task_id=task.id,
         run_id=envelope.run_id,
         handoff_id=status.handoff_id,

@@ -46,6 +46,8 @@ class Link(Shape, frozen=True):
     # The highest fence of the attempts before it.
     fence_floor: int
     not_before: datetime | None = None
+    # The id that standard clients know it by, if the attempt before it was replaced as it ended.
+    continues: str | None = None
 
 
 class Envelope(Shape, frozen=True, omit_defaults=True):
@@ -79,6 +81,10 @@ class Envelope(Shape, frozen=True, omit_defaults=True):
     @property
     def chain_id(self) -> str:
         return self.link.chain_id if self.link else self.id
+
+    @property
+    def conversation_id(self) -> str:
+        return (self.link and self.link.continues) or self.id
 
     @property
     def attempt(self) -> int:
@@ -140,6 +146,10 @@ class Status(Shape, frozen=True, omit_defaults=True):
     has_dependents: bool = False
     handoff_id: str | None = None
     replaced_by: str | None = None
+    # It was replaced in the step that ended it, so to a standard client it goes on.
+    continued: bool = False
+    # Its conversation has push targets. Without the mark, every change would have to look for them.
+    pushed: bool = False
     removal: Removal | None = None
 
 

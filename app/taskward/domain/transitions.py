@@ -103,6 +103,15 @@ def claim(caller: Caller, task: Task, request: ClaimRequest, now: datetime) -> T
     return replace(held, lease=Lease(now + timedelta(seconds=seconds), seconds, request.worker_id))
 
 
+def remark(caller: Caller, task: Task) -> Task:
+    """The task after its originator has added words to its history, which change nothing else."""
+    if not task.state.live:
+        raise conflict(Code.INVALID_TRANSITION, _no_such_move(task.state, None), caller, task)
+    if lack := _role_lacking(caller, task, None, Role.ORIGINATOR):
+        raise conflict(*lack, caller, task)
+    return task.updated()
+
+
 def renew(caller: Caller, task: Task, request: Heartbeat, now: datetime) -> Task:
     """The task after a heartbeat. A lease that has run out is renewed too, until the server ends it."""
     check_holds(caller, task, request.fence)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskward.domain.tasks import Task
-from taskward.repository import task_rows
+from taskward.repository import pushes, task_rows
 from taskward.repository.conditions import Condition
 from taskward.repository.files import Citer
 from taskward.repository.schema import (
@@ -70,6 +70,8 @@ def delete_task(tx: Transaction, task_id: str, cutoff: datetime) -> bool:
         if chain_ids := [dependency.chain_id for dependency in task.envelope.depends_on]:
             own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id == task.id
             tx.execute(dependencies.delete().where(*own))
+        for target in pushes.of_task(tx, task.id) if task.status.pushed else ():
+            pushes.remove(tx, target)
         for cited in task.work.file_ids:
             _uncite(tx, cited, task)
         tx.memory(tasks)[task.id] = None

@@ -104,6 +104,7 @@ tasks = Table(
     Column("not_before", BigInteger),
     Column("attention", KEY),
     Column("attention_at", BigInteger),
+    Column("continued", Boolean, nullable=False),
     Column("ended_at", BigInteger),
     Column("size", BigInteger, nullable=False),
     Column("status", JsonDocument, nullable=False),
@@ -391,4 +392,24 @@ locks = Table(
     # Whatever the code above does, a name has one grant.
     Index("locks_by_name", "name", unique=True),
     Index("locks_by_lease", "expires_at"),
+)
+
+push_targets = Table(
+    "push_targets",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("task_id", KEY, nullable=False),
+    Column("owner", KEY, nullable=False),
+    Column("host", KEY, nullable=False),
+    Column("due_at", BigInteger),
+    Column("document", Text, nullable=False),
+    Index("push_targets_by_task", "task_id"),
+    Index("push_targets_due", "due_at", **where_set("due_at")),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("target_id", KEY, primary_key=True),
+    Column("event_id", BigInteger, primary_key=True, autoincrement=False),
 )

@@ -4,13 +4,13 @@ import sqlalchemy as sa
 
 from taskward.domain.content import fold
 from taskward.domain.identity import Caller
-from taskward.domain.task_requests import TaskFilter
+from taskward.domain.task_requests import TaskFilter, TaskPageRequest
 from taskward.domain.tasks import Task
 from taskward.repository import runs
 from taskward.repository import tasks as task_store
 from taskward.repository.conditions import Condition, equal_where_given, starts_or_ends_with
 from taskward.repository.paging import fitting
-from taskward.repository.schema import tasks
+from taskward.repository.schema import attempts, tasks
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 from taskward.wire import BROADCAST, State
@@ -25,8 +25,7 @@ def page(
     """The newest tasks before a place, and the place to go on from if there are more."""
     conditions = _matching(wanted)
     if before is not None:
-        place = sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in before))
-        conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) < place)
+        conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) < _place(before))
     # Each reason to see a task has an index in this order, which an OR of them all could not use.
     branches = [
         sa.select(tasks.c.id, tasks.c.sent_at, tasks.c.seq, tasks.c.size)
@@ -41,6 +40,33 @@ def page(
     shown = fitting(rows, limit)
     following = (shown[-1].sent_at, shown[-1].seq) if len(shown) < len(rows) else None
     return task_store.get_many(tx, [row.id for row in shown]), following
+
+
+def latest(
+    tx: Transaction, caller: Caller, wanted: TaskPageRequest, before: Place | None
+) -> tuple[list[Task], Place | None, int]:
+    """For standard clients: each conversation's head, by its last change of state, and their number."""
+    plain = wanted.model_copy(update={"context_id": None, "modified_after": None})
+    conditions = [sa.or_(*_reasons_to_see(tx, caller)), ~tasks.c.continued, *_matching(plain)]
+    if wanted.modified_after is not None:
+        conditions.append(tasks.c.modified_at >= micros(wanted.modified_after))
+    if (context := wanted.context_id) is not None:
+        # A task that was given no context is its own.
+        chain = sa.select(attempts.c.task_id).where(attempts.c.chain_id == context)
+        own = sa.and_(tasks.c.context_id.is_(None), sa.or_(tasks.c.id == context, tasks.c.id.in_(chain)))
+        conditions.append(sa.or_(tasks.c.context_id == context, own))
+    total: int = tx.query(sa.select(sa.func.count()).select_from(tasks).where(*conditions))[0][0]
+    if before is not None:
+        conditions.append(sa.tuple_(tasks.c.modified_at, tasks.c.seq) < _place(before))
+    heads = sa.select(tasks.c.id, tasks.c.modified_at, tasks.c.seq, tasks.c.size).where(*conditions)
+    rows = tx.peek(heads.order_by(tasks.c.modified_at.desc(), tasks.c.seq.desc()).limit(wanted.limit + 1))
+    shown = fitting(rows, wanted.limit)
+    following = (shown[-1].modified_at, shown[-1].seq) if len(shown) < len(rows) else None
+    return task_store.get_many(tx, [row.id for row in shown]), following, total
+
+
+def _place(place: Place) -> sa.Tuple:
+    return sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in place))
 
 
 def count(tx: Transaction, caller: Caller, wanted: TaskFilter) -> dict[State, int]:

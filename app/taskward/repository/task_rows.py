@@ -24,7 +24,16 @@ STORED = (
 # What a swap sets, apart from `work` and `size`, which change only with the work.
 CHANGING = (
     *("version", "status", "lease", "state", "assignee", "modified_at", "offered_to", "waits_on"),
-    *("deadline", "warn_at", "lease_expires_at", "not_before", "attention", "attention_at", "ended_at"),
+    *(
+        "deadline",
+        "warn_at",
+        "lease_expires_at",
+        "not_before",
+        "attention",
+        "attention_at",
+        "continued",
+        "ended_at",
+    ),
 )
 
 _envelope = msgspec.json.Decoder(Envelope).decode
@@ -96,5 +105,6 @@ def _changing(task: Task) -> dict[str, Any]:
         "not_before": micros(task.delay_ends),
         "attention": need and need[0].value,
         "attention_at": need and micros(need[1]),
+        "continued": status.continued,
         "ended_at": modified_at if status.state.terminal else None,
     }

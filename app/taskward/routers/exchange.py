@@ -95,11 +95,12 @@ class Exchange:
         """For a body that is not JSON: what tells it from another under one idempotency key."""
         self._json = summary
 
+    def leave_query(self) -> None:
+        """For a door whose protocol reads the query by rules of its own."""
+        self._query_read = True
+
     def host(self) -> str:
-        """Where callers reach this server."""
-        return (
-            urlsplit(self.runtime.public_url).netloc if self.runtime.public_url else self.request.url.netloc
-        )
+        return urlsplit(server_url(self.request)).netloc
 
     def versions(self) -> frozenset[int] | None:
         """The versions that `If-Match` accepts, or None for any."""
@@ -169,6 +170,12 @@ class Exchange:
 def _repeatable(shape: type[fields.Request]) -> frozenset[str]:
     lists = (name for name, field in shape.model_fields.items() if get_origin(field.annotation) is list)
     return fields.both_spellings(*lists)
+
+
+def server_url(request: Request) -> str:
+    """Where callers reach this server."""
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
+    return request.app.state.runtime.public_url or f"{scheme}://{request.url.netloc}"
 
 
 async def authenticate(request: Request) -> Exchange:

@@ -1,5 +1,6 @@
 """Builds the ASGI application."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -8,6 +9,9 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
 
+from taskward.a2a import routes as a2a_routes
+from taskward.a2a.options import Options
+from taskward.a2a.push import Pusher
 from taskward.domain.refusals import Refusal
 from taskward.routers import ROUTES
 from taskward.routers.problems import problem_reply
@@ -17,11 +21,15 @@ from taskward.services.runtime import Runtime
 from taskward.wire import Code
 
 
-def create_app(runtime: Runtime) -> FastAPI:
+def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
+    a2a = a2a or Options()
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with runtime.running():
+            pushing = asyncio.create_task(Pusher(runtime, a2a.push_allow).run())
             yield
+            pushing.cancel()
 
     app = FastAPI(title="Taskward", lifespan=lifespan, redoc_url=None, redirect_slashes=False)
     app.state.runtime = runtime
@@ -29,6 +37,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.openapi = cache(openapi.document)  # type: ignore[method-assign]
     for route in ROUTES:
         app.add_api_route(route.path, route.endpoint, methods=[route.method], response_model=None)
+    a2a_routes.register(app, a2a)
     app.add_exception_handler(HTTPException, _no_route)
     app.add_middleware(Gate, metrics=runtime.metrics)
     return app

@@ -12,6 +12,7 @@ from types import FrameType
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 
 from taskward.home import Home, write_line
 from taskward.repository.migrations import migrate
@@ -30,9 +31,9 @@ _KEEP_ALIVE_SECONDS = 75
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, runtime: Runtime, url: str) -> None:
+    def __init__(self, app: FastAPI, runtime: Runtime, url: str) -> None:
         config = uvicorn.Config(
-            create_app(runtime),
+            app,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -86,7 +87,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         public_url=settings.public_url,
     )
     with _listen(host, port) as listener:
-        _Server(runtime, _local_url(listener)).run([listener])
+        _Server(create_app(runtime, settings.a2a_options()), runtime, _local_url(listener)).run([listener])
     database.close()
     _exit_past_hung_threads()
 

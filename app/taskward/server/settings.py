@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from taskward.a2a.options import Options
 from taskward.domain.identity import new_token
 from taskward.domain.limits import Limits
 from taskward.home import Home, read_line, write_line
@@ -35,6 +36,8 @@ class Settings(BaseSettings):
     max_nesting: int = Field(default=Limits.nesting, ge=3, le=200)
     max_result_bytes: int = Field(default=Limits.result_bytes, gt=0)
     max_file_bytes: int = Field(default=Limits.file_bytes, gt=0)
+    a2a_deduplicate: bool = True
+    push_allow: str = ""
     pool_size: int = Field(default=10, gt=RESERVED_CONNECTIONS)
     lock_timeout_seconds: float = Field(default=5, gt=0, le=3600)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _LowerCase] = "info"
@@ -62,6 +65,9 @@ class Settings(BaseSettings):
     def schedule(self) -> Schedule:
         retention = None if self.retention_days is None else timedelta(days=self.retention_days)
         return Schedule(self.sweep_seconds, retention)
+
+    def a2a_options(self) -> Options:
+        return Options(self.a2a_deduplicate, tuple(self.push_allow.lower().replace(",", " ").split()))
 
     def find_admin_token(self) -> str:
         """The configured token, or else the home's, which the first start generates."""

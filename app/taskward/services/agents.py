@@ -90,6 +90,14 @@ def list_agents(tx: Transaction, caller: Caller, request: PageRequest) -> wire.P
     return cursors.page_by_name(found, request.limit, lambda agent: agent.name)
 
 
+def published(tx: Transaction, spelling: str) -> wire.Agent:
+    """For an agent's public card, which needs no token. Operators and observers have none."""
+    agent = access.load_agent(tx, spelling)
+    if not agent.active or agent.kind is not Kind.AGENT:
+        raise not_found("agent", spelling)
+    return agent
+
+
 def ensure_admin(tx: Transaction) -> None:
     if directory.get_agent(tx, names.ADMIN) is None:
         directory.add_agent(

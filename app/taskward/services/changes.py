@@ -7,7 +7,7 @@ from taskward.domain.events import about_task
 from taskward.domain.names import AgentName
 from taskward.domain.runs import fact_of
 from taskward.domain.tasks import Task
-from taskward.repository import chains, events, history, intake, runs, tasks
+from taskward.repository import chains, events, history, intake, pushes, runs, tasks
 from taskward.repository.transaction import Transaction
 from taskward.services import run_log
 from taskward.wire import EventType, Kind
@@ -29,14 +29,20 @@ def project(tx: Transaction, task: Task, actor: AgentName, kind: EventType) -> N
 
 
 def store(
-    tx: Transaction, old: Task, new: Task, actor: AgentName, message: str | None = None, data: Any = None
+    tx: Transaction,
+    old: Task,
+    new: Task,
+    actor: AgentName,
+    message: str | None = None,
+    data: Any = None,
+    origin: Any = None,
 ) -> None:
     """The swap, its line of history and its event, which commit together or not at all."""
     tasks.swap(tx, old, new)
     kind = EventType.TASK_UPDATED if new.state is old.state else EventType.TASK_STATE_CHANGED
     if kind is EventType.TASK_UPDATED and old.status.blocked_by and new.offer is not None:
         kind = EventType.TASK_UNBLOCKED
-    _record(tx, kind, new, old, actor, message, data)
+    _record(tx, kind, new, old, actor, message, data, origin)
 
 
 def mark(tx: Transaction, task: Task, actor: AgentName, **marks: Any) -> None:
@@ -55,6 +61,7 @@ def _record(
     actor: AgentName,
     message: str | None,
     data: Any,
+    origin: Any = None,
 ) -> None:
     status, previous = task.status, old.state if old else None
     at = task.modified_at if kind is EventType.TASK_STATE_CHANGED and previous else tx.now
@@ -69,7 +76,12 @@ def _record(
         message,
         data,
         status.reason,
+        list(range(len(old.work.artifacts) if old else 0, len(task.work.artifacts))),
+        origin,
     )
+    if status.pushed:
+        with tx.acting_as(None):
+            pushes.enqueue(tx, task.envelope.conversation_id, tx.next_event_id)
     history.append(tx, tx.next_event_id, task.seq, entry)
     events.append(tx, about_task(tx.next_event_id, kind, task, previous, actor, tx.now))
     if (team := task.envelope.team) is not None and actor != team.coordinator:

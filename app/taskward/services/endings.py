@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from taskward.domain import handoffs as rules
 from taskward.domain import transitions
 from taskward.domain.handoffs import Handoff, HandoffRequest
@@ -85,7 +87,11 @@ def _store(
     if handoff is not None:
         ended = ended.marked(handoff_id=handoff.id)
     if successor is not None:
-        ended = ended.marked(replaced_by=successor.id)
+        ended = ended.marked(replaced_by=successor.id, continued=task.state.live)
+        if task.state.live and successor.link is not None:
+            successor = replace(
+                successor, link=replace(successor.link, continues=task.envelope.conversation_id)
+            )
         handoff = handoff and handoff.changed(replacement_task_id=successor.id)
     changes.store(tx, task, ended, actor, message, data)
     if handoff is not None:
@@ -93,7 +99,9 @@ def _store(
     if successor is not None:
         delayed = successor.link is not None and successor.link.not_before is not None
         fresh = submitted(tx.next_event_id, successor).marked(
-            delayed=delayed, has_dependents=task.status.has_dependents
+            delayed=delayed,
+            has_dependents=task.status.has_dependents,
+            pushed=task.status.pushed and task.state.live,
         )
         changes.accept(tx, blocks.at_first(tx, fresh, blocks.unmet(task)), successor_actor)
     blocks.refresh_dependents(tx, ended)

@@ -148,7 +148,7 @@ def _cited(tx: Transaction, caller: Caller, task_id: str | None) -> wire.CitedTa
 
 def _announce(tx: Transaction, letter: Letter, kind: EventType, actor: AgentName) -> None:
     about = {"run_id": letter.message.run_id, "message_id": letter.id}
-    events.append(tx, notice(tx.next_event_id, kind, actor, tx.now, letter.audience, None, **about))
+    events.append(tx, notice(tx.next_event_id, kind, actor, tx.now, letter.audience, None, False, **about))
 
 
 def _load(tx: Transaction, caller: Caller, message_id: str) -> Letter:

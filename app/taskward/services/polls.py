@@ -9,13 +9,14 @@ from taskward.domain import authority
 from taskward.domain.attention import AttentionRequest
 from taskward.domain.authority import Action
 from taskward.domain.boards import PostPageRequest
+from taskward.domain.conversations import Conversation
 from taskward.domain.events import EventPageRequest
 from taskward.domain.identity import Caller
 from taskward.domain.locks import LockRequest
 from taskward.domain.messages import MessagePageRequest
 from taskward.domain.refusals import Refusal
 from taskward.domain.task_requests import ClaimRequest, TaskWait
-from taskward.services import feed, tasks
+from taskward.services import conversations, feed, tasks
 from taskward.services.attention import list_attention
 from taskward.services.messages import list_messages
 from taskward.services.posts import list_posts
@@ -35,6 +36,7 @@ from taskward.wire import Code
 R = TypeVar("R")
 
 _STREAM_PAGE = 500
+_FOR_EVER = 365 * 24 * 3600
 
 
 class Settle(NamedTuple):
@@ -158,6 +160,24 @@ async def lock(runtime: Runtime, call: Call[wire.Lock], request: LockRequest) ->
                 if refusal.code is not Code.LOCK_HELD or not request.wait or not await waiter.wait(until):
                     raise
                 waiter.take()
+
+
+async def conversation(
+    runtime: Runtime, caller: Caller, told: Conversation
+) -> AsyncGenerator[Conversation, None]:
+    """Yields the steps after those told, through every attempt, until it ends or the server stops."""
+    clock = asyncio.get_running_loop().time
+    while True:
+        followed = told.head.id
+        with runtime.waiters.add(caller, [task_topic(followed)]) as waiter:
+            while told.head.id == followed:
+                waiter.take()
+                told = await runtime.run(conversations.read.bind(caller, told.first.id, told.place))
+                yield told
+                if waiter.closing or not (told.head.state.live or told.more):
+                    return
+                if told.head.id == followed and not told.more and not await waiter.wait(clock() + _FOR_EVER):
+                    return
 
 
 async def stream(

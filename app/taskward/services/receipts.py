@@ -17,7 +17,10 @@ def store(tx: Transaction, old: Handoff | None, new: Handoff, actor: AgentName) 
     handoffs.put(tx, old, new)
     about = {"task_id": receipt.task_id, "run_id": receipt.run_id, "handoff_id": receipt.id}
     events.append(
-        tx, notice(tx.next_event_id, EventType.HANDOFF_CHANGED, actor, tx.now, new.audience, None, **about)
+        tx,
+        notice(
+            tx.next_event_id, EventType.HANDOFF_CHANGED, actor, tx.now, new.audience, None, False, **about
+        ),
     )
     _measure(tx, old, new)
     if old is not None and old.receipt.open and not receipt.open:

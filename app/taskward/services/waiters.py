@@ -15,6 +15,7 @@ from taskward.wire import BROADCAST, EventType, State
 Topic = tuple[str, str]
 
 _EVERYTHING: Topic = ("feed", "")
+PUSHES: Topic = ("pushes", "")
 _INBOX = 1000
 
 
@@ -55,6 +56,8 @@ def _concerned(notice: Notice) -> Iterator[Topic]:
         yield "posts", event.topic_id
     elif event.lock_name is not None and event.type == EventType.LOCK_RELEASED:
         yield "lock", event.lock_name
+    if notice.pushed:
+        yield PUSHES
     if notice.claim_key is not None:
         yield "key", notice.claim_key
 
@@ -112,29 +115,38 @@ class Waiter:
 class Waiters:
     def __init__(self) -> None:
         self._all: set[Waiter] = set()
+        self._counted = 0
         # Dicts, for their order: the claimer that has waited longest is offered a task first.
         self._by_topic: dict[Topic, dict[Waiter, None]] = {}
         self._closing = False
 
     def __len__(self) -> int:
-        return len(self._all)
+        return self._counted
 
     @contextmanager
     def add(
-        self, caller: Caller, topics: Sequence[Topic], claim: ClaimRequest | None = None
+        self,
+        caller: Caller,
+        topics: Sequence[Topic],
+        claim: ClaimRequest | None = None,
+        *,
+        counted: bool = True,
     ) -> Iterator[Waiter]:
+        """One that is not counted is the server's own. It hears of other processes only by looking."""
         authority.require(caller, Action.WAIT)
         if isinstance(caller.grant, TaskGrant):
             topics = [*topics, ("grant", caller.grant.task_id)]
         waiter = Waiter(caller, claim)
         waiter.closing = self._closing
         self._all.add(waiter)
+        self._counted += counted
         for topic in topics:
             self._by_topic.setdefault(topic, {})[waiter] = None
         try:
             yield waiter
         finally:
             self._all.remove(waiter)
+            self._counted -= counted
             for topic in topics:
                 del self._by_topic[topic][waiter]
                 if not self._by_topic[topic]:

@@ -157,6 +157,8 @@ class HistoryEntry(Shape, frozen=True):
     message: Annotated[str | None, doc("The note, question or answer that came with the change.")]
     data: Any
     reason: str | None
+    artifact_indexes: Annotated[list[int], doc("The places in the task's `artifacts` that it added.")] = []
+    origin: Annotated[Any, doc("The A2A message that made the change, if one did.")] = None
 
 
 class Claims(Shape, frozen=True):

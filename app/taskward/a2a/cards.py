@@ -1,0 +1,58 @@
+"""Agent cards. A public one tells only a name, a description and skills."""
+
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.types import a2a_pb2 as pb
+
+from taskward import wire
+
+_VERSION = version("taskward")
+_MODES = ["text/plain", "application/json", "application/octet-stream"]
+_BROADCAST = "Broadcasts a task to a team of agents. The first to claim it does it."
+
+
+def card(agent: wire.Agent | None, server_url: str, team: list[wire.Agent] | None = None) -> pb.AgentCard:
+    """One agent's, or the card for broadcasts. Only a caller with a token is shown the `team` behind that."""
+    url = f"{server_url}/agents/{quote(agent.name, safe='')}/a2a" if agent else f"{server_url}/a2a"
+    description = (agent.description or f"The agent {agent.name}.") if agent else _BROADCAST
+    skills = {
+        skill.id: skill for each in ([agent] if agent else team or []) for skill in map(_skill, each.skills)
+    }
+    any_task = pb.AgentSkill(id="task", name="Do a task", description=description, tags=["task"])
+    return pb.AgentCard(
+        name=agent.name if agent else "Taskward",
+        description=description,
+        version=_VERSION,
+        supported_interfaces=[
+            pb.AgentInterface(url=url + path, protocol_binding=binding, protocol_version=protocol)
+            for protocol in ("1.0", "0.3")
+            for binding, path in (("JSONRPC", ""), ("HTTP+JSON", "/rest"))
+        ],
+        capabilities=pb.AgentCapabilities(streaming=True, push_notifications=True, extended_agent_card=True),
+        security_schemes={
+            "bearer": pb.SecurityScheme(http_auth_security_scheme=pb.HTTPAuthSecurityScheme(scheme="bearer"))
+        },
+        security_requirements=[pb.SecurityRequirement(schemes={"bearer": pb.StringList()})],
+        default_input_modes=_MODES,
+        default_output_modes=_MODES,
+        skills=list(skills.values()) or [any_task],
+    )
+
+
+def as_json(card: pb.AgentCard) -> dict[str, Any]:
+    """With 0.3's fields beside 1.0's, so that a client of either finds its own."""
+    return agent_card_to_dict(card)
+
+
+def _skill(skill: str | wire.Skill) -> pb.AgentSkill:
+    skill = wire.Skill(skill) if isinstance(skill, str) else skill
+    return pb.AgentSkill(
+        id=skill.id or skill.name,
+        name=skill.name,
+        description=skill.description or skill.name,
+        tags=skill.tags or [skill.name],
+        examples=skill.examples,
+    )

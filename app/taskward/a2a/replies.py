@@ -1,0 +1,198 @@
+"""A conversation in A2A's terms."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from a2a.compat.v0_3.conversions import to_compat_task
+from a2a.types import a2a_pb2 as pb
+from a2a.utils.proto_utils import to_stream_response
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+
+from taskward import wire
+from taskward.a2a.numbers import EXACT
+from taskward.domain.conversations import Conversation, Step, Target, context_of
+from taskward.wire import FILE_PREFIX, State
+
+Update = pb.TaskStatusUpdateEvent | pb.TaskArtifactUpdateEvent
+
+# An artifact of this type holds an A2A part, which goes out as it is.
+A2A_JSON = "application/a2a+json"
+STATES = {
+    State.SUBMITTED: pb.TASK_STATE_SUBMITTED,
+    State.WORKING: pb.TASK_STATE_WORKING,
+    State.INPUT_REQUIRED: pb.TASK_STATE_INPUT_REQUIRED,
+    State.COMPLETED: pb.TASK_STATE_COMPLETED,
+    State.CANCELED: pb.TASK_STATE_CANCELED,
+    State.FAILED: pb.TASK_STATE_FAILED,
+    State.REJECTED: pb.TASK_STATE_REJECTED,
+    State.EXPIRED: pb.TASK_STATE_CANCELED,
+    State.UNKNOWN: pb.TASK_STATE_UNSPECIFIED,
+}
+# Protobuf spends up to three of its hundred levels on each level of JSON.
+_DEEPEST = 28
+
+
+def task(
+    told: Conversation, server_url: str, history_length: int | None = None, artifacts: bool = True
+) -> pb.Task:
+    head = told.head
+    messages = [message for step in told.steps if (message := _message(told, step))]
+    latest = next((step for step in reversed(told.steps) if step.attempt == head.attempt), None)
+    said = (
+        _message(told, latest)
+        if latest
+        else _said(told, f"{head.id}:{head.version}", head.message, head.data)
+    )
+    shown = pb.Task(
+        id=told.first.id,
+        context_id=context_of(told.first),
+        status=_status(head.state, head.last_modified_at or head.sent_at, said),
+        history=messages if history_length is None else messages[max(0, len(messages) - history_length) :],
+        metadata=_metadata(
+            head.state, head.reason, head.assignee, head.attempt, taskId=head.id, needsHuman=head.needs_human
+        ),
+    )
+    by_name: dict[str, pb.Artifact] = {}
+    for artifact in head.artifacts if artifacts else ():
+        made = _artifact(artifact, head.attempt, server_url)
+        if by_name.setdefault(artifact.name, made) is not made:
+            by_name[artifact.name].parts.extend(made.parts)
+    shown.artifacts.extend(
+        [*by_name.values(), *([_output(head.output)] if artifacts and head.output is not None else [])]
+    )
+    return shown
+
+
+def updates(told: Conversation, step: Step, server_url: str) -> Iterator[Update]:
+    entry = step.entry
+    ids: dict[str, Any] = {"task_id": told.first.id, "context_id": context_of(told.first)}
+    for number, (artifact, appends) in enumerate(step.added, 1):
+        last = entry.state.terminal and all(later.name != artifact.name for later, _ in step.added[number:])
+        made = _artifact(artifact, step.attempt, server_url)
+        yield pb.TaskArtifactUpdateEvent(**ids, artifact=made, append=appends, last_chunk=last)
+    if step.output is not None:
+        yield pb.TaskArtifactUpdateEvent(**ids, artifact=_output(step.output), last_chunk=True)
+    said = _message(told, step)
+    if entry.state is not entry.previous_state or (entry.state.live and said and said.role == pb.ROLE_AGENT):
+        metadata = _metadata(entry.state, entry.reason, entry.assignee, step.attempt)
+        yield pb.TaskStatusUpdateEvent(**ids, status=_status(entry.state, entry.at, said), metadata=metadata)
+
+
+def notifications(told: Conversation, target: Target) -> list[Any]:
+    made = [update for step in told.steps for update in updates(told, step, target.server_url)]
+    if not target.legacy:
+        return [MessageToDict(to_stream_response(update)) for update in made]
+    # 0.3 pushes the whole task. Its status is the step's, so that a receiver sees each in turn.
+    whole = task(told, target.server_url)
+    for update in made:
+        if isinstance(update, pb.TaskStatusUpdateEvent):
+            whole.status.CopyFrom(update.status)
+            whole.metadata.CopyFrom(update.metadata)
+            return [to_compat_task(whole).model_dump(mode="json", by_alias=True, exclude_none=True)]
+    return []
+
+
+def push_config(target: Target, task_id: str) -> pb.TaskPushNotificationConfig:
+    secret = (
+        pb.AuthenticationInfo(scheme=target.scheme, credentials=target.credentials) if target.scheme else None
+    )
+    return pb.TaskPushNotificationConfig(
+        id=target.name, task_id=task_id, url=target.url, token=target.token, authentication=secret
+    )
+
+
+def _status(state: State, at: datetime, said: pb.Message | None) -> pb.TaskStatus:
+    status = pb.TaskStatus(state=STATES[state], message=said if said and said.role == pb.ROLE_AGENT else None)
+    status.timestamp.FromDatetime(at)
+    return status
+
+
+def _metadata(
+    state: State, reason: str | None, assignee: str | None, attempt: int, **more: Any
+) -> dict[str, Any]:
+    return {
+        "taskward": {"state": state.value, "reason": reason, "assignee": assignee, "attempt": attempt, **more}
+    }
+
+
+def _message(told: Conversation, step: Step) -> pb.Message | None:
+    entry, first = step.entry, told.first
+    if entry.previous_state is None:
+        if step.attempt != first.attempt:
+            return None
+        sent = (first.metadata or {}).get("a2a")
+        origin = sent.get("message") if isinstance(sent, dict) else None
+        text = "\n\n".join(filter(None, [first.subject, first.body]))
+        return _as_sent(told, origin) or _said(told, first.id, text or None, first.input, pb.ROLE_USER)
+    answers = (entry.previous_state, entry.state) == (State.INPUT_REQUIRED, State.WORKING)
+    role = pb.ROLE_AGENT if entry.actor == entry.assignee and not answers else pb.ROLE_USER
+    return _as_sent(told, entry.origin) or _said(
+        told, f"{first.id}:{step.place}", entry.message, entry.data, role
+    )
+
+
+def _as_sent(told: Conversation, origin: Any) -> pb.Message | None:
+    """Any caller can write `metadata`, so it may hold anything."""
+    message = pb.Message()
+    try:
+        ParseDict(_portable(origin) if isinstance(origin, dict) else {}, message)
+    except (ParseError, RecursionError):
+        return None
+    message.task_id, message.context_id = told.first.id, context_of(told.first)
+    return message if message.parts and all(part.WhichOneof("content") for part in message.parts) else None
+
+
+def _said(
+    told: Conversation, message_id: str, text: str | None, data: Any, role: pb.Role = pb.ROLE_AGENT
+) -> pb.Message | None:
+    parts = [*([] if text is None else [pb.Part(text=text)]), *([] if data is None else [_data(data)])]
+    ids = {"message_id": message_id, "task_id": told.first.id, "context_id": context_of(told.first)}
+    return pb.Message(**ids, role=role, parts=parts) if parts else None
+
+
+def _output(output: Any) -> pb.Artifact:
+    part = pb.Part(text=output) if isinstance(output, str) else _data(output)
+    return pb.Artifact(artifact_id="output", name="output", parts=[part])
+
+
+def _artifact(artifact: wire.Artifact, attempt: int, server_url: str) -> pb.Artifact:
+    # The attempt is in the id, so that a retry's chunks are not appended to a failed attempt's.
+    return pb.Artifact(
+        artifact_id=f"{attempt}:{artifact.name}", name=artifact.name, parts=[_part(artifact, server_url)]
+    )
+
+
+def _part(artifact: wire.Artifact, server_url: str) -> pb.Part:
+    if artifact.text is not None:
+        return pb.Part(text=artifact.text, media_type=artifact.media_type)
+    if artifact.file is not None:
+        url = f"{server_url}/v1/files/{artifact.file.removeprefix(FILE_PREFIX)}"
+        return pb.Part(url=url, filename=artifact.name, media_type=artifact.media_type)
+    if artifact.media_type == A2A_JSON and isinstance(artifact.data, dict):
+        with suppress(ParseError, RecursionError):
+            if (part := ParseDict(_portable(artifact.data), pb.Part())).WhichOneof("content"):
+                return part
+    part = _data(artifact.data)
+    part.media_type = part.media_type or artifact.media_type
+    return part
+
+
+def _data(value: Any) -> pb.Part:
+    try:
+        return ParseDict({"data": _portable(value)}, pb.Part())
+    except RecursionError:
+        return pb.Part(text=msgspec.json.encode(value).decode(), media_type="application/json")
+
+
+def _portable(value: Any, room: int = _DEEPEST) -> Any:
+    """Protobuf holds each number as a double. An integer that it would round goes as its digits."""
+    if room < 0:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {key: _portable(each, room - 1) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_portable(each, room - 1) for each in value]
+    return str(value) if isinstance(value, int) and abs(value) > EXACT else value
