@@ -149,7 +149,11 @@ def _said(
     told: Conversation, message_id: str, text: str | None, data: Any, role: pb.Role = pb.ROLE_AGENT
 ) -> pb.Message | None:
     parts = [*([] if text is None else [pb.Part(text=text)]), *([] if data is None else [_data(data)])]
-    ids = {"message_id": message_id, "task_id": told.first.id, "context_id": context_of(told.first)}
+    ids: dict[str, Any] = {
+        "message_id": message_id,
+        "task_id": told.first.id,
+        "context_id": context_of(told.first),
+    }
     return pb.Message(**ids, role=role, parts=parts) if parts else None
 
 
