@@ -61,7 +61,8 @@ def test_a_silent_server_and_endless_input_are_denied_at_the_deadline(server, he
 
 
 def test_under_a_coordinator_only_reading_and_taskwards_own_tools_are_allowed():
-    allowed = ["Read", "Grep", "Glob", "ToolSearch", "read_file", "mcp__taskward__send_task"]
+    allowed = ["Read", "Grep", "Glob", "ToolSearch", "read_file"]
+    allowed += [f"{server}taskward_send" for server in ("mcp__taskward__", "mcp_taskward_", "MCP:")]
     denied = [
         "Bash",
         "Edit",
@@ -69,7 +70,8 @@ def test_under_a_coordinator_only_reading_and_taskwards_own_tools_are_allowed():
         "read",
         "Read\n",
         "mcp__other__Read",
-        "mcp__taskward__x__run",
+        "mcp__taskward__taskward_x__run",
+        "mcp_taskward_db_drop",
         "MCP:shell",
     ]
 

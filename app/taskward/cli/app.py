@@ -27,6 +27,7 @@ from taskward.cli import (
     terminal,
     work,
 )
+from taskward.cli.connect.command import connect
 from taskward.cli.failures import Failure, Status, attempt
 from taskward.cli.session import As, Json, connected, remember_options
 
@@ -55,6 +56,7 @@ _COMMANDS: dict[str, list[_Command]] = {
     "Keep watch": [attention.inbox, handoffs.resolve, events.watch, runs.verify],
     "Do work": [pulse.pulse, work.claim, work.heartbeat, work.complete, work.reject],
     "Put a command to work": [
+        connect,
         runners.worker,
         runners.coordinate,
         runners.guard,

@@ -14,8 +14,9 @@ _READ_TOOLS = frozenset(
     {"Read", "Grep", "Glob", "LS", "NotebookRead", "ToolSearch"}
     | {"read_file", "read_many_files", "list_directory", "glob", "grep_search", "search_file_content"}
 )
-# As Claude Code and Codex, Gemini, and Cursor spell them. A second `__` would be another server's name.
-_OWN_TOOLS = r"(mcp__taskward__|mcp_taskward_|MCP:taskward_)[a-z0-9]+(_[a-z0-9]+)*"
+# As Claude Code and Codex, Gemini, and Cursor spell them. The tool's own prefix counts too: to Gemini,
+# `mcp_taskward_db_drop` is also `drop` of a server named `taskward_db`. A second `__` is another server's.
+_OWN_TOOLS = r"(mcp__taskward__|mcp_taskward_|MCP:)taskward(_[a-z0-9]+)+"
 
 
 class _Denial(Exception):

@@ -1,0 +1,1 @@
+"""`taskward connect`: what to paste so that an agent CLI joins a team."""
