@@ -34,7 +34,7 @@ def test_the_settings_page_gives_the_real_numeric_defaults():
     real = {
         f"TASKWARD_{name.upper()}": field.default
         for name, field in Settings.model_fields.items()
-        if isinstance(field.default, int | float)
+        if type(field.default) in (int, float)
     }
 
     assert real
