@@ -11,8 +11,10 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
+PYTHON_03 := interop/python03/.venv/.installed
+JAVASCRIPT := interop/javascript/node_modules/.package-lock.json
 
-.PHONY: help run test lint format openapi docs bench constraints
+.PHONY: help run test interop lint format openapi docs bench constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -22,6 +24,9 @@ run: $(RUNTIME) ## Start the server on http://127.0.0.1:8750
 
 test: $(TOOLS) ## Run the tests on SQLite and PostgreSQL
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+interop: $(TOOLS) $(PYTHON_03) $(JAVASCRIPT) ## Test with the 0.3 Python and the JavaScript A2A clients
+	$(BIN)/python -m pytest interop $(ARGS)
 
 lint: $(TOOLS) ## Check style, types, layers and the OpenAPI document
 	$(BIN)/ruff check .
@@ -49,6 +54,8 @@ constraints: | $(BIN)/pip ## Pin what pyproject.toml needs; ARGS=--upgrade moves
 	$(INSTALL) uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
+	$(BIN)/uv pip compile interop/python03/requirements.in --quiet --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make constraints" --output-file interop/python03/requirements.txt $(ARGS)
 
 $(RUNTIME): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Taskward into $(VENV) ..."
@@ -59,6 +66,16 @@ $(TOOLS): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Taskward and its development tools into $(VENV) ..."
 	@$(INSTALL) --constraint constraints.txt --editable ".[dev]"
 	@touch $(RUNTIME) $@
+
+# It has the same import name as the SDK that the server uses, so it needs an environment of its own.
+$(PYTHON_03): interop/python03/requirements.txt | $(BIN)/pip
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+$(JAVASCRIPT): interop/javascript/package-lock.json
+	@command -v npm >/dev/null || { echo "The JavaScript client needs Node.js and npm. Install them." >&2; exit 1; }
+	cd interop/javascript && npm ci --ignore-scripts --no-audit --no-fund
 
 # pip is the last thing that venv makes, so an attempt that failed halfway is made again.
 $(BIN)/pip:
