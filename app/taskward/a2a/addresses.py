@@ -3,13 +3,15 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import urlsplit
 
 Resolve = Callable[[str, int], Awaitable[Sequence[str]]]
 
 _NAT64 = ip_network("64:ff9b::/96")
+# Python takes these for global: IPv6's old site-local range, and where Oracle's and Azure's hosts answer.
+_ALSO_INTERNAL = [ip_network(each) for each in ("fec0::/10", "192.0.0.0/24", "168.63.129.16/32")]
 
 
 class Barred(ValueError):
@@ -17,14 +19,17 @@ class Barred(ValueError):
 
 
 def host_and_port(url: str) -> tuple[str, int]:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and url.isprintable() and " " not in url:
-            return parts.hostname.encode("idna").decode(), parts.port or (
-                443 if parts.scheme == "https" else 80
-            )
-    except ValueError:
-        pass
+    # The sender's own parser: another may find a different host in the same URL.
+    import httpx
+
+    with suppress(ValueError, httpx.InvalidURL):
+        parts = httpx.URL(url)
+        port = {"http": 80, "https": 443}.get(parts.scheme, 0)
+        if port and parts.port is not None:
+            port = parts.port
+        if parts.raw_host and 0 < port < 2**16 and url.isprintable() and " " not in url:
+            # Encoding it again refuses a label that is empty or too long.
+            return parts.raw_host.decode().encode("idna").decode(), port
     raise Barred("must be an http or https URL")
 
 
@@ -48,19 +53,28 @@ async def vet(url: str, allow: Sequence[str], resolve: Resolve) -> Sequence[str]
 
 
 async def resolve_by_system(host: str, port: int) -> Sequence[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    # A thread of its own: the loop's few would all be held by names whose servers don't answer.
+    thread = ThreadPoolExecutor(1)
+    looking = thread.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
+    thread.shutdown(wait=False)
+    found = await asyncio.wrap_future(looking)
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
 def _check(host: str, text: str, allow: Sequence[str]) -> None:
     address = _unwrapped(ip_address(text))
-    if host in allow or (address.is_global and not (address.is_multicast or address.is_reserved)):
+    if host in allow or _is_public(address):
         return
     for entry in allow:
         with suppress(ValueError):
             if address in ip_network(entry, strict=False):
                 return
     raise Barred("is not a public address; an operator can list it in TASKWARD_PUSH_ALLOW")
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    special = address.is_multicast or address.is_reserved or any(address in each for each in _ALSO_INTERNAL)
+    return address.is_global and not special
 
 
 def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

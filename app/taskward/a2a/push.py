@@ -1,17 +1,14 @@
 """Sends the outbox: at least once, in order for each target, and past any receiver that is dead."""
 
 import asyncio
-import importlib
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from types import ModuleType
 
 import structlog
 
 from taskward.a2a import addresses, numbers
-from taskward.domain.conversations import Target
 from taskward.domain.identity import Caller
 from taskward.domain.names import SWEEPER
 from taskward.domain.refusals import Unavailable
@@ -21,16 +18,13 @@ from taskward.services.runtime import Runtime
 from taskward.services.waiters import PUSHES, Waiter
 from taskward.wire import Kind
 
-if TYPE_CHECKING:
-    import ssl
-
 log = structlog.get_logger()
 
 _SEND_SECONDS = 10
-_CONNECT_SECONDS = 3
 # How often it looks unasked: for what another replica took and then died with.
 _LOOK_SECONDS = 5
 _MOST_AT_ONCE = 500
+_MOST_REMEMBERED = 10_000
 
 
 class Pusher:
@@ -40,6 +34,9 @@ class Pusher:
         self._runtime, self._allow, self._resolve = runtime, allow, resolve
         self._sending: Counter[str] = Counter()
         self._running: set[asyncio.Task[None]] = set()
+        # One change can make many notifications. If every retry began with the first, a receiver would
+        # append the same chunks again, and a slow one would never get to the last.
+        self._accepted: dict[tuple[str, str, bool, int], int] = {}
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -76,52 +73,41 @@ class Pusher:
         return 0
 
     async def _deliver(self, delivery: Delivery, waiter: Waiter) -> None:
-        target, delivered = delivery.target, False
         try:
-            replies = await asyncio.to_thread(importlib.import_module, "taskward.a2a.replies")
+            delivered = await self._send(delivery)
+            await self._runtime.write(partial(pushes.settle, delivery=delivery, delivered=delivered))
+        except Unavailable:
+            pass  # Its lease runs out, and it is taken again.
+        except Exception:
+            log.exception("push_failed")
+        finally:
+            self._sending -= Counter([delivery.target.host])
+            waiter.rouse()
+
+    async def _send(self, delivery: Delivery) -> bool:
+        target = delivery.target
+        webhooks, replies = await asyncio.to_thread(_load)
+        key = (target.id, target.url, target.legacy, delivery.event_id)
+        accepted = self._accepted.pop(key, 0)
+        try:
             async with asyncio.timeout(_SEND_SECONDS):
-                for payload in replies.notifications(delivery.conversation, target):
-                    await self._post(target, numbers.restored(payload))
-            delivered = True
+                for payload in replies.notifications(delivery.conversation, target)[accepted:]:
+                    await webhooks.post(target, numbers.restored(payload), self._allow, self._resolve)
+                    accepted += 1
         except Exception as error:
             if target.failures == 0:
-                cause = f"its URL {error}" if isinstance(error, addresses.Barred) else type(error).__name__
+                cause = str(error) if isinstance(error, webhooks.Undelivered) else type(error).__name__
                 log.warning("push_undelivered", task=target.task_id, host=target.host, cause=cause)
-        with suppress(Unavailable):  # Its lease runs out, and it is sent again.
-            await self._runtime.write(partial(pushes.settle, delivery=delivery, delivered=delivered))
-        self._sending -= Counter([target.host])
-        waiter.rouse()
-
-    async def _post(self, target: Target, payload: Any) -> None:
-        import httpx
-
-        url = httpx.URL(target.url)
-        headers = {
-            "host": url.netloc.decode(),
-            "content-type": "application/json" if target.legacy else "application/a2a+json",
-        }
-        if target.token:
-            headers["x-a2a-notification-token"] = target.token
-        if target.scheme and target.credentials:
-            headers["authorization"] = f"{target.scheme} {target.credentials}"
-        options: dict[str, Any] = {
-            "json": payload,
-            "headers": headers,
-            "extensions": {"sni_hostname": url.raw_host.decode()},
-        }
-        timeout = httpx.Timeout(_SEND_SECONDS, connect=_CONNECT_SECONDS)
-        # No proxy and no redirect: either would lead to an address that was never vetted.
-        async with httpx.AsyncClient(verify=_trusted(), trust_env=False, timeout=timeout) as client:
-            for address in await addresses.vet(target.url, self._allow, self._resolve):
-                with suppress(httpx.ConnectError, httpx.ConnectTimeout):
-                    async with client.stream("POST", url.copy_with(host=address), **options) as reply:
-                        reply.raise_for_status()
-                        return
-        raise ConnectionError
+            if accepted:
+                self._accepted[key] = accepted
+            if len(self._accepted) > _MOST_REMEMBERED:
+                del self._accepted[next(iter(self._accepted))]
+            return False
+        return True
 
 
-@cache
-def _trusted() -> "ssl.SSLContext":
-    import httpx
+def _load() -> tuple[ModuleType, ModuleType]:
+    """These take a second to import, which a server that pushes nothing is spared."""
+    from taskward.a2a import replies, webhooks
 
-    return httpx.create_ssl_context()
+    return webhooks, replies
