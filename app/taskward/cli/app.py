@@ -17,6 +17,7 @@ from taskward.cli import (
     files,
     handoffs,
     locks,
+    mcp,
     messages,
     operations,
     pulse,
@@ -63,6 +64,7 @@ _COMMANDS: dict[str, list[_Command]] = {
         runners.ask,
         runners.plan,
         runners.fail,
+        mcp.mcp,
     ],
     "Keep others out": [locks.lock, locks.locks, locks.unlock],
 }

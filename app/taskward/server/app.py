@@ -13,6 +13,7 @@ from taskward.a2a import routes as a2a_routes
 from taskward.a2a.options import Options
 from taskward.a2a.push import Pusher
 from taskward.domain.refusals import Refusal
+from taskward.mcp import door as mcp_door
 from taskward.routers import ROUTES
 from taskward.routers.problems import problem_reply
 from taskward.server import openapi
@@ -38,6 +39,7 @@ def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
     for route in ROUTES:
         app.add_api_route(route.path, route.endpoint, methods=[route.method], response_model=None)
     a2a_routes.register(app, a2a)
+    mcp_door.register(app)
     app.add_exception_handler(HTTPException, _no_route)
     app.add_middleware(Gate, metrics=runtime.metrics)
     return app

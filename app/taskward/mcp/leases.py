@@ -1,0 +1,27 @@
+"""A model can't heartbeat, so its claim has a long lease, and each call about the task renews it."""
+
+from contextlib import suppress
+from typing import Final
+
+from taskward.domain import authority
+from taskward.domain.authority import Action
+from taskward.domain.refusals import Refusal
+from taskward.domain.task_requests import Heartbeat
+from taskward.routers.exchange import Exchange
+from taskward.services import claims, tasks
+
+SECONDS: Final = 30 * 60
+# Marks a claim as made here. A worker's lease is never renewed for it: it must lapse if the worker dies.
+WORKER_ID: Final = "mcp"
+
+
+async def renew(http: Exchange, task_id: str, fence: int | None) -> None:
+    """A stale fence renews nothing. The call itself then says what is wrong."""
+    caller, run = http.caller, http.runtime.run
+    if Action.CLAIM not in authority.actions_of(caller):
+        return
+    with suppress(Refusal):
+        task = await run(tasks.get_task.bind(caller, task_id))
+        if task.assignee == caller.name and task.lease and task.lease.worker_id == WORKER_ID:
+            beat = Heartbeat(fence=task.fence if fence is None else fence)
+            await run(claims.heartbeat.bind(caller, task_id, beat))

@@ -1,0 +1,118 @@
+"""What makes a function a tool: it names its actions, and takes a request that REST would take."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Final, TypeVar, get_type_hints
+
+from pydantic import AfterValidator, Field
+from pydantic.alias_generators import to_camel
+
+from taskward.domain import authority
+from taskward.domain.authority import Action
+from taskward.domain.content import check_nesting
+from taskward.domain.fields import Label, Request
+from taskward.domain.identity import Caller
+from taskward.domain.refusals import invalid, quoted
+from taskward.mcp import leases
+from taskward.routers.exchange import Exchange
+
+# Clients give up on a call after 60 seconds.
+LONGEST_WAIT: Final = 45
+
+Wait = Annotated[
+    float,
+    Field(ge=0, description=f"Seconds to wait if there is nothing yet, at most {LONGEST_WAIT}."),
+    AfterValidator(lambda seconds: min(seconds, LONGEST_WAIT)),
+]
+Limit = Annotated[int, Field(ge=1, le=30, description="The most items to return.")]
+TaskId = Annotated[Label, Field(description="The task's `id`.")]
+
+Run = TypeVar("Run", bound=Callable[[Exchange, Any], Awaitable[object]])
+
+
+@dataclass(frozen=True)
+class Tool:
+    run: Callable[[Exchange, Any], Awaitable[object]]
+    # Its service's action, and any other that tells it from a tool with the same service.
+    actions: tuple[Action, ...]
+    # The fields of its request that it takes, each with a description or, if blank, the request's own.
+    takes: Mapping[str, str]
+    read_only: bool
+    destructive: bool
+
+    @property
+    def name(self) -> str:
+        return f"taskward_{self.run.__name__}"
+
+    @property
+    def description(self) -> str:
+        return " ".join((inspect.getdoc(self.run) or "").split())
+
+    @cached_property
+    def shape(self) -> type[Request]:
+        shape: type[Request] = get_type_hints(self.run)["request"]
+        return shape
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        whole = self.shape.model_json_schema()
+        properties = {
+            name: _plain(whole["properties"][name], whole.get("$defs", {}))
+            | ({"description": d} if d else {})
+            for name, d in self.takes.items()
+        }
+        return {"type": "object", "properties": properties, "required": whole.get("required", [])}
+
+    def open_to(self, caller: Caller) -> bool:
+        return all(action in authority.actions_of(caller) for action in self.actions)
+
+    async def call(self, http: Exchange, arguments: dict[str, Any]) -> object:
+        for action in self.actions:
+            authority.require(http.caller, action)
+        check_nesting(arguments, http.runtime.database.limits.nesting)
+        for name in arguments:
+            ignored = name in self.shape.server_owned and name not in self.shape.model_fields
+            if to_camel(name) not in self.takes and name not in self.takes and not ignored:
+                raise invalid(
+                    quoted(name), f"is not an argument; the known ones are: {', '.join(self.takes)}"
+                )
+        request = self.shape.parse(arguments)
+        http.stands_for([self.name, arguments])
+        if task_id := getattr(request, "task_id", None):
+            await leases.renew(http, task_id, getattr(request, "fence", None))
+        return await self.run(http, request)
+
+
+class Tools(list[Tool]):
+    """A module's tools. As a decorator it adds one, whose docstring is what the model reads."""
+
+    def __call__(
+        self, *actions: Action, takes: Mapping[str, str], read_only: bool = False, destructive: bool = False
+    ) -> Callable[[Run], Run]:
+        def add(run: Run) -> Run:
+            self.append(Tool(run, actions, takes, read_only, destructive))
+            return run
+
+        return add
+
+
+def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """No references, titles or unions with null: they cost tokens, and some model APIs refuse them."""
+    plain = {
+        key: value
+        for key, value in schema.items()
+        if key not in ("$ref", "anyOf", "title", "examples", "minLength", "maxLength")
+        and not (key == "default" and value in (None, []))
+    }
+    if "$ref" in schema:
+        plain = _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions) | plain
+    if "anyOf" in schema:
+        (only,) = (option for option in schema["anyOf"] if option.get("type") != "null")
+        plain = _plain(only, definitions) | plain
+    if "items" in schema:
+        plain["items"] = _plain(schema["items"], definitions)
+    if "properties" in schema:
+        plain["properties"] = {name: _plain(part, definitions) for name, part in schema["properties"].items()}
+    return plain

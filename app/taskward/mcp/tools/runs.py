@@ -1,0 +1,57 @@
+"""Tools for a run's coordinator."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from taskward.domain.authority import Action
+from taskward.domain.fields import Label, Request
+from taskward.domain.refusals import invalid
+from taskward.domain.runs import CompletionRequest
+from taskward.mcp.tool import Tools
+from taskward.routers.exchange import Exchange
+from taskward.services import certificates, runs, turns
+
+tool = Tools()
+
+
+class AboutRun(Request):
+    run_id: Annotated[Label | None, Field(description="In a turn it is filled in.")] = None
+
+    def run_of(self, http: Exchange) -> str:
+        if run_id := self.run_id or (http.caller.turn and http.caller.turn.run_id):
+            return run_id
+        raise invalid("runId", "is required outside a coordinator's turn")
+
+
+@tool(Action.OBSERVE, takes={"runId": ""}, read_only=True)
+async def observe_run(http: Exchange, request: AboutRun) -> object:
+    """Reads a run's goal, state and `workRevision`; in a coordinator's turn also its tasks and messages.
+
+    A turn begins with an observation, and gets another only if something has happened since. Never poll:
+    when you have acted, end your turn by replying, and you will be woken when there is news.
+    """
+    if http.caller.turn:
+        return await http.run(turns.observe, request.run_of(http))
+    return await http.run(runs.get_run, request.run_of(http))
+
+
+class Completion(AboutRun, CompletionRequest):
+    pass
+
+
+@tool(
+    Action.REQUEST_COMPLETION,
+    takes={
+        "runId": "",
+        "workRevision": "That of your latest observation.",
+        "summary": "What was delivered, or why the run failed.",
+        "outcome": "",
+    },
+    destructive=True,
+)
+async def complete_run(http: Exchange, request: Completion) -> object:
+    """Asks the server to close the run that you coordinate. `delivered` needs every task Completed with a
+    result. It returns the certificate, or the `blockers` that you must deal with first.
+    """
+    return (await http.run(certificates.request_completion, request.run_of(http), request)).certificate

@@ -1,0 +1,151 @@
+"""Tools for doing work. Their service also answers questions, so each names the action of a holder too."""
+
+from typing import Annotated
+
+from pydantic import Field, WithJsonSchema, field_validator
+
+from taskward.domain.authority import Action
+from taskward.domain.fields import AnyState, Label
+from taskward.domain.handoffs import StopReport
+from taskward.domain.identity import TaskGrant
+from taskward.domain.refusals import invalid
+from taskward.domain.task_requests import ClaimRequest, Fence, TaskChange
+from taskward.mcp import leases, replies
+from taskward.mcp.replies import Reply
+from taskward.mcp.tool import TaskId, Tools, Wait
+from taskward.routers.exchange import Exchange
+from taskward.services import claims, handoffs, polls, tasks
+from taskward.wire import State
+
+tool = Tools()
+
+_ENDINGS = (State.COMPLETED, State.FAILED, State.REJECTED)
+
+
+class Claiming(ClaimRequest):
+    worker_id: str = leases.WORKER_ID
+    lease_seconds: float = leases.SECONDS
+    wait: Wait = 0
+
+
+@tool(Action.CLAIM, takes=dict.fromkeys(("taskId", "queues", "runId", "wait"), ""))
+async def claim_task(http: Exchange, request: Claiming) -> object:
+    """Takes your next task, direct or broadcast, and returns it with its `fence`. Claim before you work.
+
+    The server makes you its `assignee`, which is server-owned. You hold it for 30 minutes, and each call
+    about it starts them afresh; if they run out, it fails. Quote the `fence` when you report, ask or finish.
+    """
+    won = await polls.claim(http.runtime, http.bind(claims.claim, request), request)
+    if not won.tasks:
+        return Reply(next="There is no task for you now. To wait for one, call this again with `wait`.")
+    return replies.whole(won.tasks[0], http.caller)
+
+
+class Progress(TaskChange):
+    task_id: Annotated[Label | None, Field(description="The task's `id`. A task's token may omit it.")] = None
+
+
+@tool(
+    Action.HEARTBEAT,
+    Action.CHANGE_TASK,
+    takes={
+        "taskId": "",
+        "fence": "The fence that your claim returned. A task's token may omit it.",
+        "message": "What you have done, and what is next.",
+        "data": "Any JSON.",
+        "artifacts": "",
+    },
+)
+async def report_progress(http: Exchange, request: Progress) -> object:
+    """Notes progress on a task that you hold, or adds artifacts to it. Call it between long steps, and before
+    one that can't be undone: if it is refused, the task is no longer yours, and you must stop.
+    """
+    task_id, grant = request.task_id, http.caller.grant
+    if isinstance(grant, TaskGrant) and task_id in (None, grant.task_id):
+        task_id = grant.task_id
+        request = request if request.fence is not None else request.model_copy(update={"fence": grant.fence})
+    if task_id is None:
+        raise invalid("taskId", "is required")
+    return replies.status(await http.run(tasks.change_task, task_id, request), http.caller)
+
+
+class Question(TaskChange):
+    task_id: TaskId
+    state: State = State.INPUT_REQUIRED
+    message: str
+
+
+@tool(
+    Action.CLAIM,
+    Action.CHANGE_TASK,
+    takes={
+        "taskId": "",
+        "fence": "",
+        "message": "Your question, or a line about your plan.",
+        "data": "Any JSON.",
+        "needsHuman": "",
+        "plan": "Your plan, for approval. A task with `requiresPlan` needs one before it can complete.",
+    },
+)
+async def ask(http: Exchange, request: Question) -> object:
+    """Asks the sender of a task that you hold a question, or for approval of a plan. This ends your claim:
+    wait with taskward_wait, then claim the task again, which brings the answer and a new fence.
+    """
+    return replies.status(await http.run(tasks.change_task, request.task_id, request), http.caller)
+
+
+class Ending(TaskChange):
+    task_id: TaskId
+    state: Annotated[AnyState, WithJsonSchema({"type": "string", "enum": list(_ENDINGS)})] = State.COMPLETED
+
+    @field_validator("state")
+    @classmethod
+    def _is_an_ending(cls, state: State) -> State:
+        if state not in _ENDINGS:
+            raise ValueError(f"must be one of {', '.join(_ENDINGS)}")
+        return state
+
+
+@tool(
+    Action.CLAIM,
+    Action.CHANGE_TASK,
+    takes={
+        "taskId": "",
+        "fence": "",
+        "state": "Failed if you could not do it, Rejected if you will not.",
+        "output": "The result, as text or any JSON. Its sender sees nothing else of your work.",
+        "message": "Why it failed, or was rejected.",
+        "artifacts": "",
+        "check": "",
+    },
+)
+async def finish_task(http: Exchange, request: Ending) -> object:
+    """Ends a task that you hold, for good. Call it when nothing that you started for the task still runs."""
+    return replies.status(await http.run(tasks.change_task, request.task_id, request), http.caller)
+
+
+class Stop(StopReport):
+    task_id: TaskId
+    fence: Fence
+
+
+@tool(
+    Action.REPORT_STOP,
+    takes={
+        "taskId": "",
+        "fence": "",
+        "state": "`released`: nothing of it runs, and no outside call is in doubt. `yielding`: you are still "
+        "stopping. `unknown`: an outside call's outcome is unknown. `failed`: you could not stop it.",
+        "proof": "What you checked.",
+    },
+)
+async def confirm_stop(http: Exchange, request: Stop) -> object:
+    """Says whether you have stopped work on a task that was cancelled, reassigned or ended while you held it.
+    Its replacement waits for this, so call it as soon as you learn of the stop.
+    """
+    task = await http.run(tasks.get_task, request.task_id)
+    if task.handoff_id is None:
+        raise invalid(
+            "taskId", "names a task that nobody has stopped; end your own with taskward_finish_task"
+        )
+    return await http.run(handoffs.report_stop, task.handoff_id, request)

@@ -1,0 +1,64 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.mcp import bridge_environment, over_stdio, request
+from tests.support.servers import unique
+
+
+def pipe(server, caller, *lines, options=()):
+    """The bridge's replies by their ids, and its standard error, once its input has ended."""
+    text = "".join(f"{line if isinstance(line, str) else json.dumps(line)}\n" for line in lines)
+    command = [sys.executable, *options, "-m", "taskward", "mcp"]
+    ended = subprocess.run(
+        command,
+        input=text,
+        env=bridge_environment(server, caller),
+        capture_output=True,
+        text=True,
+        timeout=40,
+    )
+    assert ended.returncode == 0, ended.stderr
+    return {reply["id"]: reply for reply in map(json.loads, ended.stdout.splitlines())}, ended.stderr
+
+
+def test_the_bridge_acts_as_the_named_agent_and_outlasts_a_restart(connect, start_server):
+    server, name = start_server(), unique("worker")
+    model = connect(server, None, "--as", name, way=over_stdio)
+    held = model("claim_task", taskId=server.admin.submit(name)["id"])
+    server.kill()
+    finishing = model.start("finish_task", taskId=held["id"], fence=held["fence"], output="Done")
+    server.start()
+    assert not finishing.result().is_error
+    assert [server.admin.task(held)[field] for field in ("state", "assignee")] == ["Completed", name]
+
+
+@pytest.mark.only("sqlite")
+def test_the_bridge_survives_bad_lines_drops_waits_and_loads_no_server_code(server, worker, queue):
+    worker.post("/mcp", json=request("list_tasks"))
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 3}}
+    replies, imports = pipe(
+        server,
+        worker,
+        "{not json",
+        request("claim_task", queues=[queue], wait=45) | {"id": 2},
+        request("list_tasks") | {"id": 3},
+        cancel,
+        request("é\n") | {"id": 4},
+        request("list_agents"),
+        options=["-X", "importtime"],
+    )
+    assert set(replies) == {None, 1, 4}
+    assert (replies[None]["error"]["code"], replies[4]["error"]["code"]) == (-32700, -32602)
+    assert worker.name in replies[1]["result"]["content"][0]["text"]
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "taskward.cli.bridge" in loaded
+    assert not loaded & {"mcp", "sqlalchemy", "starlette", "taskward.mcp", "taskward.services"}
+
+
+@pytest.mark.only("sqlite")
+def test_a_refused_token_is_an_error_under_the_requests_id(server):
+    replies, _ = pipe(server, server.client("tw_unknown"), request("list_tasks"))
+    assert replies[1]["error"]["data"] == {"code": "unauthorized"}

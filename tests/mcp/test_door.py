@@ -1,0 +1,123 @@
+import json
+import socket
+
+import pytest
+
+from tests.support.mcp import request, result_of
+from tests.support.servers import ok, unique
+from tests.support.teams import Team
+from tests.support.waiting import until
+
+sqlite = pytest.mark.only("sqlite")
+CURRENT = {"MCP-Protocol-Version": "2026-07-28"}
+
+
+def error(reply, status):
+    body = ok(reply, status)
+    assert body["jsonrpc"] == "2.0"
+    assert not any(word in reply.text for word in ("Traceback", "pydantic", "Error:", ".py")), reply.text
+    return body["error"]
+
+
+def test_either_replica_answers_under_any_host_with_no_redirect(connect, server, replica, planner, worker):
+    foreign = {"Host": "tasks.example.com"}
+    task = connect(server, planner, headers=foreign, path="/mcp/")("send_task", to=worker.name, body="Go")
+    held = connect(replica, worker, headers=foreign, mode="legacy")("claim_task", taskId=task["id"])
+    for path, door in (("/mcp", server), ("/mcp/", replica)):
+        progress = request("report_progress", taskId=task["id"], fence=held["fence"], message=path)
+        reply = door.client(worker).post(path, json=progress, headers=foreign)
+        assert (reply.status_code, reply.headers.get("mcp-session-id")) == (200, None)
+        assert planner.task(task)["message"] == path
+
+
+@sqlite
+def test_a_missing_unknown_or_spent_token_is_401(server):
+    team = Team(server)
+    turn, spent = team.turn()
+    ok(team.change_turn(turn))
+    for caller in (server.client(), server.client("tw_unknown"), spent):
+        reply = caller.post("/mcp", json=request("list_tasks"))
+        assert error(reply, 401)["data"] == {"code": "unauthorized"}
+        assert reply.headers["www-authenticate"] == "Bearer"
+
+
+@sqlite
+def test_a_page_of_another_origin_is_refused(server, worker):
+    for origin in ("https://elsewhere.example", "null"):
+        error(worker.post("/mcp", json=request("list_tasks"), headers={"Origin": origin}), 403)
+    ok(worker.post("/mcp", json=request("list_tasks"), headers={"Origin": server.url}))
+
+
+@sqlite
+def test_malformed_requests_get_json_rpc_errors_and_stay_out_of_the_log(server, worker):
+    secret = unique("secret")
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    for headers in ({}, CURRENT):
+        for body in (b"", b"{" + secret.encode(), b"\xff", b'{"a": NaN}', b'"\\ud800"', b"[" * 5000):
+            assert error(worker.post("/mcp", content=body, headers=headers), 400)["code"] == -32700
+        for body in ([], [call], secret, {"id": 1, "method": secret}, call | {"id": {}}):
+            assert error(worker.post("/mcp", json=body, headers=headers), 400)["code"] == -32600
+    for body, code in (
+        (call | {"method": secret}, -32601),
+        (call | {"params": {"name": secret}}, -32602),
+        (call | {"params": {"name": "taskward_wait", "arguments": secret}}, -32602),
+        (call | {"method": "initialize", "params": {"protocolVersion": [secret]}}, -32602),
+    ):
+        assert error(worker.post("/mcp", json=body), 200)["code"] == code
+    for method in (secret, "notifications/cancelled", "notifications/progress"):
+        ok(
+            worker.post("/mcp", json={"jsonrpc": "2.0", "method": method, "params": {"requestId": [secret]}}),
+            202,
+        )
+    error(worker.post("/mcp", json=call, headers={"MCP-Protocol-Version": secret}), 400)
+    error(worker.post("/mcp", json=call | {"method": "subscriptions/listen"}, headers=CURRENT), 406)
+    assert worker.get("/mcp").headers["allow"] == "POST"
+    wrong = result_of(worker.post("/mcp", json=request("send_task", to=worker.name, bodey=secret)))
+    assert "`bodey` is not an argument" in wrong["detail"]
+    assert secret not in server.log
+    assert worker.token not in server.log
+    assert not [line for line in server.records() if "notification" in line["event"]]
+
+
+@sqlite
+def test_a_call_repeated_under_its_key_writes_once(planner, worker):
+    key = {"Idempotency-Key": unique("key")}
+    sends = [
+        planner.post("/mcp", json=request("send_task", to=worker.name, body="Go"), headers=key) for _ in "12"
+    ]
+    assert result_of(sends[0]) == result_of(sends[1])
+    assert len(list(planner.walk("/v1/tasks", to=worker.name))) == 1
+
+
+@sqlite
+def test_a_claim_whose_caller_hung_up_takes_no_task(server, planner, worker, queue):
+    def waiters():
+        lines = server.admin.get("/metrics").text.splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith("taskward_waiters "))
+
+    body, before = json.dumps(request("claim_task", queues=[queue], wait=45)), waiters()
+    head = f"POST /mcp HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {worker.token}\r\n"
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        until(lambda: waiters() > before, "the claim to wait")
+    until(lambda: waiters() <= before, "the claim to be dropped")
+    assert worker.claim(taskId=planner.submit(worker, queue=queue)["id"])
+
+
+def test_the_limits_of_rest_hold(start_server):
+    server = start_server(rate_limit=5, max_request_bytes=4096, max_nesting=8)
+    planner, hasty = server.agent(), server.agent()
+    large = planner.post("/mcp", json=request("send_task", to=hasty.name, body="x" * 4096))
+    assert "TASKWARD_MAX_REQUEST_BYTES" in error(large, 413)["message"]
+
+    for depth, accepted in ((7, True), (8, False)):
+        caller, fields = server.agent(), {"to": hasty.name, "input": json.loads("[" * depth + "]" * depth)}
+        assert caller.post("/v1/tasks", json=fields).is_success is accepted
+        assert ("id" in result_of(caller.post("/mcp", json=request("send_task", **fields)))) is accepted
+
+    def limited():
+        reply = hasty.post("/mcp", json=request("list_tasks"))
+        return reply if reply.status_code == 429 else None
+
+    reply = next(filter(None, (limited() for _ in range(500))))
+    assert (error(reply, 429)["data"]["code"], reply.headers["retry-after"]) == ("rate_limited", "1")
