@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.types import a2a_pb2 as pb
+from google.protobuf.json_format import MessageToDict
 
 from taskward import wire
 
@@ -42,9 +43,9 @@ def card(agent: wire.Agent | None, server_url: str, team: list[wire.Agent] | Non
     )
 
 
-def as_json(card: pb.AgentCard) -> dict[str, Any]:
-    """With 0.3's fields beside 1.0's, so that a client of either finds its own."""
-    return agent_card_to_dict(card)
+def as_json(card: pb.AgentCard, protocol: str) -> dict[str, Any]:
+    """Unless 1.x is asked for, with 0.3's fields beside 1.0's: clients of both ask with no version."""
+    return MessageToDict(card) if protocol.startswith("1.") else agent_card_to_dict(card)
 
 
 def _skill(skill: str | wire.Skill) -> pb.AgentSkill:

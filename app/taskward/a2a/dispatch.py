@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
 
 import msgspec
+import structlog
 from a2a.server.context import ServerCallContext
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder
@@ -21,6 +22,8 @@ from taskward.a2a.visit import Visit
 from taskward.domain.refusals import Refusal
 from taskward.wire import Code
 
+log = structlog.get_logger()
+
 # The SDK logs requests and their errors whole, and no log may hold a task's content.
 logging.getLogger("a2a").setLevel(logging.CRITICAL + 1)
 
@@ -31,7 +34,8 @@ _PLAIN_WORDS = {
     -32600: "This is not one JSON-RPC 2.0 request.",
     -32601: "There is no such method in this version of A2A.",
     -32602: "The parameters do not fit this method in this version of A2A.",
-    -32603: "The server could not read this request.",
+    -32603: "The server could not write its reply.",
+    500: "The server could not write its reply.",
     -32009: "This method is not in the version that `A2A-Version` names. Send 1.0, or for 0.3 leave it out.",
 }
 _REST_WORDS = (
@@ -95,55 +99,79 @@ async def _dispatch(
     try:
         while not (await asyncio.wait([replying], timeout=_PING_SECONDS))[0]:
             if visit.accepted:
-                return StreamingResponse(_kept_alive(replying), media_type=media_type)
+                return StreamingResponse(_kept_alive(visit, replying), media_type=media_type)
     except BaseException:
         replying.cancel()
         raise
     reply = replying.result()
     if isinstance(reply, EventSourceResponse):
-        return EventSourceResponse(_events(reply.body_iterator), ping=_PING_SECONDS)
+        events = _events(visit, reply.body_iterator)
+        # 0.3's streams start before the handler has run, and a refusal needs its HTTP status.
+        first = await anext(events)
+        if visit.failure is not None:
+            await events.aclose()
+            raise visit.failure
+        return EventSourceResponse(_resumed(visit, first, events), ping=_PING_SECONDS)
+    body = _fit_to_show(visit, bytes(reply.body))
     if visit.failure is not None:
         raise visit.failure
-    reply = reply if visit.explained else _without_exception_text(reply)
-    return Response(numbers.rewritten(bytes(reply.body)), reply.status_code, media_type=reply.media_type)
+    return Response(body, 400 if reply.status_code == 500 else reply.status_code, media_type=reply.media_type)
 
 
-async def _events(events: Any) -> AsyncIterator[ServerSentEvent]:
+async def _events(visit: Visit, events: Any) -> AsyncGenerator[ServerSentEvent]:
     """Each of the SDK's four streams yields its events in another form."""
     async with aclosing(events):
         async for event in events:
-            fields = (
-                {"data": event}
-                if isinstance(event, str)
-                else event
-                if isinstance(event, dict)
-                else vars(event)
-            )
-            yield ServerSentEvent(numbers.rewritten(fields["data"]).decode(), event=fields.get("event"))
+            if isinstance(event, str):
+                event = {"data": event}
+            fields = event if isinstance(event, dict) else vars(event)
+            yield ServerSentEvent(_fit_to_show(visit, fields["data"]).decode(), event=fields.get("event"))
 
 
-async def _kept_alive(replying: asyncio.Future[Response]) -> AsyncIterator[bytes]:
+async def _resumed(
+    visit: Visit, first: ServerSentEvent, events: AsyncGenerator[ServerSentEvent]
+) -> AsyncIterator[ServerSentEvent]:
+    async with aclosing(events):
+        yield first
+        async for event in events:
+            yield event
+    _log_late_failure(visit)
+
+
+async def _kept_alive(visit: Visit, replying: asyncio.Future[Response]) -> AsyncIterator[bytes]:
     """A blocking send may take hours. White space ahead of its JSON tells clients and proxies to wait."""
     try:
         while not replying.done():
             yield b"\n"
             await asyncio.wait([replying], timeout=_PING_SECONDS)
-        yield numbers.rewritten(bytes(replying.result().body))
+        yield _fit_to_show(visit, bytes(replying.result().body))
+        _log_late_failure(visit)
     finally:
         replying.cancel()
 
 
-def _without_exception_text(reply: Response) -> Response:
-    if msgspec.json.decode(reply.body, type=_Failed).error is None:
-        return reply
-    whole = msgspec.json.decode(reply.body)
+def _log_late_failure(visit: Visit) -> None:
+    """Once a reply has begun, no exception handler of the server's hears of it."""
+    if visit.failure is not None and not isinstance(visit.failure, Refusal):
+        log.error("a2a_reply_failed", exc_info=visit.failure)
+
+
+def _fit_to_show(visit: Visit, text: bytes | str) -> bytes:
+    """With whole numbers, and with plain words in place of any exception's text."""
+    if visit.explained or msgspec.json.decode(text, type=_Failed).error is None:
+        return numbers.rewritten(text)
+    whole = msgspec.json.decode(text)
     error = whole["error"]
+    if visit.reached:
+        visit.failure = RuntimeError("the A2A SDK could not write the handler's reply")
+    # Otherwise what the SDK calls its own failure was its reading of the request.
+    elif error["code"] == -32603:
+        error["code"] = -32602
+    elif error["code"] == 500:
+        error |= {"code": 400, "status": "INVALID_ARGUMENT"}
     error["message"] = _PLAIN_WORDS.get(error["code"], _REST_WORDS)
     key = "data" if "jsonrpc" in whole else "details"
     details = error.pop(key, None)
     if isinstance(details, list):
         error[key] = [detail | {"metadata": {}} for detail in details if "reason" in detail]
-    if reply.status_code == 500:
-        # The handler was never reached, so what failed was the reading of the request.
-        error |= {"code": 400, "status": "INVALID_ARGUMENT"}
-    return Response(msgspec.json.encode(whole), min(reply.status_code, 400), media_type=reply.media_type)
+    return msgspec.json.encode(whole)

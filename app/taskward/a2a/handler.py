@@ -31,6 +31,7 @@ def _serving(
 ) -> Iterator[Visit]:
     """Checks the parameters, and turns whatever goes wrong into an error that is safe to show."""
     visit: Visit = context.state["visit"]
+    visit.reached = True
     try:
         if params is not None:
             validate_proto_required_fields(params)

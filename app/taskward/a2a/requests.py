@@ -1,6 +1,7 @@
 """An A2A request in Taskward's terms."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from taskward.domain.task_requests import NewTask, TaskPageRequest
 from taskward.services.service import Idempotency
 from taskward.wire import BROADCAST
 
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]*={0,2}[\r\n]*")
 _SUBJECT_LENGTH = 120
 _PAGE, _LARGEST_PAGE = 50, 100
 
@@ -43,12 +45,17 @@ class Sent:
     def read(cls, params: pb.SendMessageRequest, visit: Visit) -> "Sent":
         message = MessageToDict(params.message)
         raw_parts = visit.raw("message", "parts")
+        # 0.3's HTTP+JSON has them under another name, in another form.
+        if not isinstance(raw_parts, list) or len(raw_parts) != len(params.message.parts):
+            raw_parts = [{}] * len(params.message.parts)
         for number, part in enumerate(params.message.parts):
             # The SDK drops what it does not know, and so would turn another version's file part into nothing.
             if (kind := part.WhichOneof("content")) is None:
                 raise invalid(f"message.parts.{number}", "has none of `text`, `raw`, `url` and `data`")
+            raw = raw_parts[number] if isinstance(raw_parts[number], dict) else {}
+            if kind == "raw" and not _is_base64(raw):
+                raise invalid(f"message.parts.{number}", "has bytes that are not in base64")
             # From the request's own JSON, since protobuf has rounded the large integers.
-            raw = raw_parts[number] if isinstance(raw_parts, list) else {}
             if kind == "data" and "data" in raw and "data_part_compat" not in (raw.get("metadata") or {}):
                 message["parts"][number]["data"] = raw["data"]
         return cls(numbers.restored(message), numbers.restored(MessageToDict(params.metadata)))
@@ -105,6 +112,13 @@ class Sent:
             else None
         )
         return "\n".join(texts) if texts else None, data
+
+
+def _is_base64(part: dict[str, Any]) -> bool:
+    """The SDK skips any other character, and would store other bytes than were meant."""
+    file = part.get("file")
+    text = part.get("raw") or (file.get("bytes") if isinstance(file, dict) else None) or ""
+    return isinstance(text, str) and _BASE64.fullmatch(text) is not None
 
 
 def history_length(params: Any, raw: Any) -> int | None:

@@ -64,8 +64,12 @@ async def serve_card(request: Request) -> Response:
     if name := request.path_params.get("name"):
         agent = await runtime.read(partial(agents.published, spelling=name))
     cards = await _load("cards")
-    body = msgspec.json.encode(cards.as_json(cards.card(agent, server_url(request))), order="sorted")
-    headers = {"etag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "cache-control": "max-age=60"}
+    protocol = request.headers.get("a2a-version") or request.query_params.get("A2A-Version", "")
+    body = msgspec.json.encode(
+        cards.as_json(cards.card(agent, server_url(request)), protocol), order="sorted"
+    )
+    etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+    headers = {"etag": etag, "cache-control": "max-age=60", "vary": "A2A-Version"}
     if request.headers.get("if-none-match") == headers["etag"]:
         return Response(None, 304, headers)
     return Response(body, headers=headers, media_type="application/json")
@@ -125,13 +129,22 @@ def _details(refusal: Refusal) -> list[dict[str, str]]:
     ]
 
 
+def _is_unreadable(refusal: Refusal) -> bool:
+    return any(each.field == WHOLE and each.message.startswith("is not") for each in refusal.errors or ())
+
+
+def _names_another_type(request: Request) -> bool:
+    """curl calls any body a form, so that says nothing."""
+    named = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return bool(named) and not named.endswith(("json", "/x-www-form-urlencoded"))
+
+
 def _json_rpc_error(request: Request, refusal: Refusal) -> Response:
     status, code = refusal.code.status, -32603 if refusal.code.status >= 500 else -32000
     if refusal.code is Code.INVALID_REQUEST:
-        unreadable = any(
-            each.field == WHOLE and each.message.startswith("is not") for each in refusal.errors or ()
-        )
-        status, code = 200, -32700 if unreadable else -32602
+        status, code = 200, -32700 if _is_unreadable(refusal) else -32602
+        if code == -32700 and _names_another_type(request):
+            code, refusal = -32005, Refusal(refusal.code, "Send JSON, as `Content-Type: application/json`.")
     error = {"code": code, "message": refusal.detail, "data": _details(refusal)}
     body = {"jsonrpc": "2.0", "id": request.scope.get("a2a.id"), "error": error}
     return Response(msgspec.json.encode(body), status, HEADERS.get(refusal.code), "application/json")

@@ -17,6 +17,8 @@ class Visit:
     legacy: bool
     # Its parameters as JSON, before the SDK has read them.
     params: Any
+    # The SDK has read the request, and called the handler.
+    reached: bool = False
     # The handler has stored a message, and now only waits.
     accepted: bool = False
     # The handler has put an error into its own words, so the reply holds nothing of an exception's.
