@@ -1,5 +1,5 @@
 """Every scenario, by name. To add one, write a module with a docstring and a `run`, and list it here."""
 
-from bench.scenarios import lifecycle, runners, search
+from bench.scenarios import doors, lifecycle, runners, search
 
-SCENARIOS = {"lifecycle": lifecycle, "runners": runners, "search": search}
+SCENARIOS = {"lifecycle": lifecycle, "runners": runners, "search": search, "doors": doors}
