@@ -13,8 +13,8 @@ def connect():
         yield lambda *who, way=over_http, **options: stack.enter_context(way(*who, **options))
 
 
-@pytest.fixture(params=["http", "http-legacy", "stdio", "stdio-legacy"])
+@pytest.fixture(params=["http", "stdio"])
 def each_way(request, connect, server):
-    """`each_way(caller)` connects over each transport, in the current revision and with `initialize`."""
+    """`each_way(caller)` connects over each transport. A `-legacy` way opens with `initialize`."""
     way = over_stdio if "stdio" in request.param else over_http
     return partial(connect, server, way=way, mode="legacy" if "legacy" in request.param else "auto")

@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from tests.client.proxy import DROP, Proxy, problem
 from tests.support.mcp import bridge_environment, over_stdio, request
 from tests.support.servers import unique
 
@@ -62,3 +64,15 @@ def test_the_bridge_survives_bad_lines_drops_waits_and_loads_no_server_code(serv
 def test_a_refused_token_is_an_error_under_the_requests_id(server):
     replies, _ = pipe(server, server.client("tw_unknown"), request("list_tasks"))
     assert replies[1]["error"]["data"] == {"code": "unauthorized"}
+
+
+@pytest.mark.only("sqlite")
+def test_a_call_whose_reply_was_lost_is_repeated_and_writes_once(server, planner, worker):
+    planner.post("/mcp", json=request("list_tasks"))
+    with Proxy(server) as proxy:
+        proxy.script = [DROP, problem(503, "unavailable")]
+        behind = SimpleNamespace(url=proxy.url, folder=server.folder)
+        replies, _ = pipe(behind, planner, request("send_task", to=worker.name, body="Once"))
+    (task,) = planner.walk("/v1/tasks", to=worker.name)
+    assert len(proxy.seen) == 3
+    assert task["id"] in replies[1]["result"]["content"][0]["text"]

@@ -104,7 +104,7 @@ def test_a_claim_whose_caller_hung_up_takes_no_task(server, planner, worker, que
     assert worker.claim(taskId=planner.submit(worker, queue=queue)["id"])
 
 
-def test_the_limits_of_rest_hold(start_server):
+def test_the_limits_of_rest_hold_and_a_failure_shows_no_exception(start_server):
     server = start_server(rate_limit=5, max_request_bytes=4096, max_nesting=8)
     planner, hasty = server.agent(), server.agent()
     large = planner.post("/mcp", json=request("send_task", to=hasty.name, body="x" * 4096))
@@ -114,6 +114,12 @@ def test_the_limits_of_rest_hold(start_server):
         caller, fields = server.agent(), {"to": hasty.name, "input": json.loads("[" * depth + "]" * depth)}
         assert caller.post("/v1/tasks", json=fields).is_success is accepted
         assert ("id" in result_of(caller.post("/mcp", json=request("send_task", **fields)))) is accepted
+
+    server.sql("DROP TABLE locks")
+    broken = planner.post("/mcp", json=request("lock", name="deploy"))
+    assert broken.status_code in (500, 503)
+    assert error(broken, broken.status_code)["code"] == -32603
+    assert "locks" not in broken.text
 
     def limited():
         reply = hasty.post("/mcp", json=request("list_tasks"))

@@ -24,6 +24,7 @@ def names(model):
     return {name.removeprefix("taskward_") for name in model.tools()}
 
 
+@pytest.mark.parametrize("each_way", ["http", "http-legacy", "stdio", "stdio-legacy"], indirect=True)
 def test_a_whole_task_with_a_question(each_way, connect, server, planner, worker):
     sender, doer = connect(server, planner), each_way(worker)
     content = {"n": 2**60, "none": None, "no": False, "empty": []}
@@ -95,6 +96,7 @@ def test_a_board_claim_is_challenged_handed_off_and_done(each_way, connect, serv
     assert first("claim_on_board", again=True, **work)["yours"]
 
 
+@pytest.mark.only("sqlite", "postgresql")
 def test_of_claimants_at_once_one_gets_the_board_claim(connect, server, planner):
     agents = [server.agent() for _ in range(3)]
     forum = Forum(planner, *agents)

@@ -135,7 +135,7 @@ class Waiting(EventPageRequest):
 async def wait(http: Exchange, request: Waiting) -> object:
     """Waits for news, instead of polling. With `taskId` it returns that task once it ends, asks a question
     or has your question answered. Without, it returns the next events that concern you: new tasks, changes,
-    stops and messages. If the time is up first, call it again.
+    stops and messages. If the time is up first, call it again. To wait for work, use taskward_claim_task.
     """
     caller, after = http.caller, request.after_version
     if request.task_id is None:
