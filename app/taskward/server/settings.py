@@ -1,9 +1,11 @@
 """The server's settings, each from the environment variable `TASKWARD_` and its name."""
 
+import re
 from datetime import timedelta
+from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from taskward.a2a.options import Options
@@ -42,6 +44,19 @@ class Settings(BaseSettings):
     lock_timeout_seconds: float = Field(default=5, gt=0, le=3600)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _LowerCase] = "info"
     log_format: Annotated[Literal["json", "text"] | None, _LowerCase] = None
+
+    @field_validator("push_allow")
+    @classmethod
+    def _can_match(cls, entries: str) -> str:
+        for entry in entries.replace(",", " ").split():
+            if not re.fullmatch(r"[\w.-]+", entry):
+                try:
+                    ip_network(entry, strict=False)
+                except ValueError:
+                    raise ValueError(
+                        f"`{entry}` is no host name, address or network; leave out any port"
+                    ) from None
+        return entries
 
     @classmethod
     def load(cls) -> "Settings":
