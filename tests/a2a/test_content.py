@@ -84,6 +84,20 @@ async def test_a_result_too_deep_for_protobuf_can_still_be_fetched(peer, worker)
             assert (part["data"] if depth <= 28 else json.loads(part["text"])) == deep
 
 
+def test_data_too_deep_for_protobuf_is_refused_or_arrives_whole(binding, planner, worker):
+    deep, outcomes = "core", set()
+    for depth in range(1, 56):
+        deep = {"in": deep}
+        if depth >= 26:
+            send = {"message": message({"data": deep}), "configuration": {"returnImmediately": True}}
+            reply = planner.send(bare(planner, binding, worker, "SendMessage", **send)).json()
+            code = reply.get("error", {}).get("code")
+            assert code in (None, -32602, 400), depth
+            assert [held["input"] for held in worker.claim()] == ([] if code else [deep])
+            outcomes.add(code)
+    assert len(outcomes) == 2
+
+
 def send_as_0_3(planner, worker, part):
     said = {"kind": "message", "messageId": "m", "role": "user", "parts": [part]}
     params = {"message": said, "configuration": {"blocking": False}}

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from a2a.client.errors import A2AClientError
 
-from tests.a2a.peers import BINDINGS, Peer, drain, message, outline, parts_of, state, texts
+from tests.a2a.peers import BINDINGS, JSONRPC, Peer, drain, message, outline, parts_of, state, texts
 from tests.support.servers import ok, task_path
 from tests.support.teams import ask, finish, take
 
@@ -94,3 +94,18 @@ async def test_a_client_that_gives_up_after_five_silent_seconds_is_kept_waiting(
     assert [outline(events)[-1] for events in results[1::2]] == ["COMPLETED"] * 2
     for peer in peers:
         await peer.client.close()
+
+
+@pytest.mark.only("sqlite")
+async def test_a_server_that_stops_ends_its_streams_and_returns_tasks_unfinished(private_server):
+    planner, worker = private_server.agent(), private_server.agent()
+    peer = await Peer.discover(planner, worker, JSONRPC)
+    sending = asyncio.create_task(peer.send(message("Take your time")))
+    (held,) = await asyncio.to_thread(worker.claim, wait=20)
+    stream = peer.subscribe(held)
+    await anext(stream)
+
+    await asyncio.to_thread(private_server.stop)
+    assert (state(await sending), await drain(stream)) == ("WORKING", [])
+    assert "Traceback" not in private_server.log
+    await peer.client.close()
