@@ -1,0 +1,1 @@
+"""The web pages for people: rendered on the server, from the same services as the API."""
