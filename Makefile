@@ -13,8 +13,9 @@ RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 PYTHON_03 := interop/python03/.venv/.installed
 JAVASCRIPT := interop/javascript/node_modules/.package-lock.json
+AXE := tests/dashboard/axe/node_modules/.package-lock.json
 
-.PHONY: help run test interop lint format openapi docs bench constraints
+.PHONY: help run test interop lint format openapi docs screenshot bench constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -22,7 +23,7 @@ help:
 run: $(RUNTIME) ## Start the server on http://127.0.0.1:8750
 	@exec $(BIN)/taskward serve $(ARGS)
 
-test: $(TOOLS) ## Run the tests on SQLite and PostgreSQL
+test: $(TOOLS) $(AXE) ## Run the tests on SQLite and PostgreSQL
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
 
 interop: $(TOOLS) $(PYTHON_03) $(JAVASCRIPT) ## Test with the 0.3 Python and the JavaScript A2A clients
@@ -46,6 +47,9 @@ openapi: $(RUNTIME) ## Regenerate openapi/openapi.json
 
 docs: $(RUNTIME) ## Redraw the state diagram in docs/tasks.md
 	$(BIN)/python -m tests.docs.state_diagram
+
+screenshot: $(TOOLS) ## Run the demo, and picture its timeline for the README
+	$(BIN)/python -m tests.docs.screenshot
 
 bench: $(TOOLS) ## Measure speed and memory beside a server with no database
 	$(BIN)/python -m bench $(ARGS)
@@ -76,6 +80,10 @@ $(PYTHON_03): interop/python03/requirements.txt | $(BIN)/pip
 $(JAVASCRIPT): interop/javascript/package-lock.json
 	@command -v npm >/dev/null || { echo "The JavaScript client needs Node.js and npm. Install them." >&2; exit 1; }
 	cd interop/javascript && npm ci --ignore-scripts --no-audit --no-fund
+
+# Without npm the other tests still run, and the suite says what it skipped.
+$(AXE): $(wildcard tests/dashboard/axe/package*.json)
+	@if command -v npm >/dev/null; then cd tests/dashboard/axe && npm ci --ignore-scripts --no-audit --no-fund; fi
 
 # pip is the last thing that venv makes, so an attempt that failed halfway is made again.
 $(BIN)/pip:
