@@ -22,8 +22,9 @@ NOT_INSTALLED = "not installed: "
 
 
 def pytest_configure(config):
-    # A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
+    # A background job ignores SIGINT, and nohup SIGHUP. The commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     config.addinivalue_line("markers", "only(database): run on 'sqlite' or 'postgresql' alone")
 
 
