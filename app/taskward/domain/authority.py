@@ -44,6 +44,7 @@ class Action(Enum):
     READ_LOCKS = "read locks"
     HOLD_LOCKS = "hold locks"
     CONVERSE = "send, answer or cancel by A2A"
+    OVERSEE = "use the dashboard"
     WAIT = "wait for news"
     READ_EVENTS = "read events"
     READ_METRICS = "read metrics"
@@ -92,7 +93,7 @@ _SUPERVISING = {
 # to one particular task is decided afterwards, in `transitions`.
 ALLOWED: dict[Kind, frozenset[Action]] = {
     Kind.AGENT: frozenset({*_READING, *_WORKING, *_SUPERVISING}),
-    Kind.OBSERVER: frozenset({*_READING, Action.READ_METRICS, Action.READ_ATTENTION}),
+    Kind.OBSERVER: frozenset({*_READING, Action.READ_METRICS, Action.READ_ATTENTION, Action.OVERSEE}),
     Kind.OPERATOR: frozenset(Action),
 }
 TASK_TOKEN_ALLOWED = frozenset({*_READING, *_WORKING})

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from taskward.domain.limits import Limits
 from taskward.domain.refusals import Unavailable
+from taskward.repository import tallies
 from taskward.repository.dialects import dialect_for
 from taskward.repository.transaction import Transaction
 
@@ -57,6 +58,7 @@ class Database:
                 # Read now, before any write of its own can change them.
                 tx.directory = self._lend_directory(tx.ledger.directory_version)
                 yield tx
+                tallies.record(tx)
                 tx.flush()
                 self.dialect.commit(connection, wake_others=bool(tx.notices) or tx.directory_changed)
             self.on_commit(tx)

@@ -81,6 +81,10 @@ def revoke_token(tx: Transaction, agent: str, token_id: str) -> bool:
     return _change(tx, tokens.delete().where(family, tokens.c.agent == agent)) > 0
 
 
+def revoke_all_but(tx: Transaction, agent: str, token_id: str) -> None:
+    _change(tx, tokens.delete().where(tokens.c.agent == agent, tokens.c.id != token_id))
+
+
 def list_tokens(tx: Transaction, agent: str, after: str | None, limit: int) -> list[wire.Token]:
     mine = sa.select(tokens).where(
         tokens.c.agent == agent, tokens.c.narrowed_to.is_(None), tokens.c.id > (after or "")

@@ -413,3 +413,25 @@ outbox = Table(
     Column("target_id", KEY, primary_key=True),
     Column("event_id", BigInteger, primary_key=True, autoincrement=False),
 )
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("hash", KEY, primary_key=True),
+    Column("token_hash", KEY, nullable=False),
+    Column("is_link", Boolean, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+# Tasks that ended in each hour since 1970. Retention leaves them.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("hour", BigInteger, primary_key=True, autoincrement=False),
+    Column("state", KEY, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+sightings = Table(
+    "sightings", metadata, Column("agent", KEY, primary_key=True), Column("at", BigInteger, nullable=False)
+)

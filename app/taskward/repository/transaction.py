@@ -143,13 +143,13 @@ class Transaction:
         self._check_write("update" if write.update else "insert", write.table.name)
         self._staged.append((write, row))
 
-    def execute(self, statement: sa.Insert | sa.Update | sa.Delete) -> int:
+    def execute(self, statement: sa.Insert | sa.Update | sa.Delete, values: Row | None = None) -> int:
         """Writes at once, and counts the rows. It is for tables or rows that `memory` does not hold."""
         assert isinstance(statement.table, sa.Table)
         self._check_write(statement.__visit_name__, statement.table.name)
         self.flush()
         self._protect_others()
-        return self.connection.execute(statement).rowcount
+        return self.connection.execute(statement, values).rowcount
 
     def flush(self) -> None:
         staged, own = self._staged, self._own_rows

@@ -5,9 +5,9 @@ from fastapi import Response
 from taskward import wire
 from taskward.domain.fields import Nothing, PageRequest
 from taskward.domain.identity import NewAgent
-from taskward.routers.exchange import Authenticated
+from taskward.routers.exchange import Authenticated, server_url
 from taskward.routers.table import Routes
-from taskward.services import agents
+from taskward.services import agents, sessions
 from taskward.wire import Code
 
 route = Routes("Identity")
@@ -69,3 +69,10 @@ async def revoke_token(http: Authenticated) -> Response:
     """Revokes a token in every process, and ends its open streams. For operators."""
     await http.run(agents.revoke_token, http.path("name"), http.path("tokenId"))
     return http.reply(None)
+
+
+@route("POST", "/v1/dashboard-links", reply=wire.DashboardLink, status=201)
+async def issue_dashboard_link(http: Authenticated) -> Response:
+    """A link that signs a browser in, once, within 10 minutes. For operators and observers."""
+    await http.body(Nothing)
+    return http.reply(await http.run(sessions.issue_link, http.token_digest(), server_url(http.request)), 201)

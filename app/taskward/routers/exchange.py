@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from taskward import wire
 from taskward.domain import fields
 from taskward.domain.content import parse_json
-from taskward.domain.identity import Caller
+from taskward.domain.identity import Caller, token_hash
 from taskward.domain.refusals import Refusal, invalid, quoted
 from taskward.services.runtime import Runtime
 from taskward.services.service import Call, Idempotency, Service
@@ -48,6 +48,9 @@ class Exchange:
     def header(self, name: bytes) -> str | None:
         value = self._headers.get(name)
         return None if value is None else value.decode("latin-1").strip()
+
+    def token_digest(self) -> str:
+        return token_hash(self._headers[b"authorization"].partition(b" ")[2].strip())
 
     def path(self, name: str) -> str:
         value: str = self.request.scope["path_params"][name]

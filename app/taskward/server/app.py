@@ -12,6 +12,7 @@ from starlette.routing import Match, Route
 from taskward.a2a import routes as a2a_routes
 from taskward.a2a.options import Options
 from taskward.a2a.push import Pusher
+from taskward.dashboard import site as dashboard
 from taskward.domain.refusals import Refusal
 from taskward.mcp import door as mcp_door
 from taskward.routers import ROUTES
@@ -40,6 +41,7 @@ def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
         app.add_api_route(route.path, route.endpoint, methods=[route.method], response_model=None)
     a2a_routes.register(app, a2a)
     mcp_door.register(app)
+    dashboard.register(app)
     app.add_exception_handler(HTTPException, _no_route)
     app.add_middleware(Gate, metrics=runtime.metrics)
     return app

@@ -14,12 +14,17 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 
+from taskward.domain.identity import Caller, token_hash
+from taskward.domain.names import ADMIN
 from taskward.home import Home, write_line
+from taskward.repository.database import Database
 from taskward.repository.migrations import migrate
 from taskward.server.app import create_app
 from taskward.server.settings import BadSettings, Settings
 from taskward.services.agents import ensure_admin
 from taskward.services.runtime import Runtime
+from taskward.services.sessions import issue_link
+from taskward.wire import Kind
 
 log = structlog.get_logger()
 
@@ -87,9 +92,20 @@ def serve(settings: Settings, host: str, port: int) -> None:
         public_url=settings.public_url,
     )
     with _listen(host, port) as listener:
+        if sys.stderr.isatty():
+            _print_dashboard_link(database, admin_token, runtime.public_url or _local_url(listener))
         _Server(create_app(runtime, settings.a2a_options()), runtime, _local_url(listener)).run([listener])
     database.close()
     _exit_past_hung_threads()
+
+
+def _print_dashboard_link(database: Database, admin_token: str, url: str) -> None:
+    """Only on a terminal, and never through the log: it signs whoever opens it in as `admin`."""
+    with database.write() as tx:
+        link = issue_link(
+            tx, Caller(ADMIN, Kind.OPERATOR), token_hash(admin_token.encode(errors="surrogateescape")), url
+        )
+    print(f"Dashboard, for one use within 10 minutes: {link.url}", file=sys.stderr, flush=True)
 
 
 def _exit_past_hung_threads() -> None:

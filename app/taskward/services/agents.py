@@ -59,6 +59,14 @@ def issue_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
     return _issue(tx, agent)
 
 
+@writes(Action.MANAGE_AGENTS, remember=secrets.without_secret, replay=_issue_again)
+def rotate_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
+    """Issues a token in place of all that the identity has."""
+    fresh = issue_token(tx, caller, name)
+    directory.revoke_all_but(tx, fresh.agent, fresh.id)
+    return fresh
+
+
 @writes(Action.MANAGE_AGENTS)
 def revoke_token(tx: Transaction, caller: Caller, name: str, token_id: str) -> None:
     agent = access.load_agent(tx, name)

@@ -11,7 +11,7 @@ from taskward.domain.refusals import Refusal
 from taskward.domain.task_requests import ClaimRequest, Heartbeat, TokenRequest
 from taskward.domain.tasks import OPERATORS
 from taskward.domain.visibility import conflict, view
-from taskward.repository import events, messages, offers, tasks
+from taskward.repository import events, messages, offers, sightings, tasks
 from taskward.repository.transaction import Transaction
 from taskward.services import access, changes, secrets
 from taskward.services.service import reads, writes
@@ -58,6 +58,8 @@ def claim(tx: Transaction, caller: Caller, request: ClaimRequest) -> wire.Claims
         held = transitions.claim(caller, task, request, tx.now)
         changes.store(tx, task, held, caller.name)
         won.append(view(caller, held))
+    if request.wait and not won:
+        sightings.note(tx, caller.name)
     if won and request.wait and tx.reply_key is not None:
         events.mark_last(tx, claim_key=tx.reply_key)
     return wire.Claims(won)

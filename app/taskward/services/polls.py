@@ -180,6 +180,16 @@ async def conversation(
                     return
 
 
+async def changes(runtime: Runtime, caller: Caller, ping_seconds: float) -> AsyncGenerator[bool, None]:
+    """Yields whether anything has been committed since the last time: at first True, as nobody knows."""
+    with runtime.waiters.add(caller, feed_topics(caller)) as waiter:
+        changed = True
+        while not waiter.closing:
+            waiter.take()
+            yield changed
+            changed = await waiter.wait(asyncio.get_running_loop().time() + ping_seconds)
+
+
 async def stream(
     runtime: Runtime, caller: Caller, cursor: str | None, ping_seconds: float
 ) -> AsyncGenerator[Sequence[wire.Event], None]:

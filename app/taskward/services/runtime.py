@@ -95,7 +95,10 @@ class Runtime:
 
         A turn's token is let in only for an action on its allowlist. A door that names none keeps it out.
         """
-        digest = token_hash(token)
+        return await self.identify(token_hash(token), action)
+
+    async def identify(self, digest: str, action: Action | None) -> Caller:
+        """The same, for a session, which knows its token only by the hash."""
         caller = _ADMIN if hmac.compare_digest(digest, self._admin_hash) else self._callers.get(digest)
         if caller is None:
             caller = await self.read(partial(admission.identify, digest=digest, action=action))

@@ -1,6 +1,6 @@
 """What travels over HTTP. The server, its OpenAPI document and the client share these types."""
 
-from taskward.wire.agents import Agent, IssuedToken, Kind, RegisteredAgent, Skill, Token
+from taskward.wire.agents import Agent, DashboardLink, IssuedToken, Kind, RegisteredAgent, Skill, Token
 from taskward.wire.boards import (
     AdvisoryPage,
     Board,
@@ -78,6 +78,7 @@ __all__ = [
     "Code",
     "CoordinatorStatus",
     "Counts",
+    "DashboardLink",
     "Decision",
     "Event",
     "EventType",

@@ -55,3 +55,10 @@ class IssuedToken(Token, frozen=True):
     """A new token, with its secret."""
 
     token: Annotated[str, doc("Shown once: the server keeps only its hash.")]
+
+
+class DashboardLink(Shape, frozen=True):
+    """Signs a browser in as the caller, once."""
+
+    url: str
+    expires_at: datetime

@@ -1,0 +1,131 @@
+"""What an operator's forms do. Each is a service of the API, under the API's own rules."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import MultiDict
+
+from taskward import wire
+from taskward.dashboard.pages import render
+from taskward.dashboard.seats import Seated
+from taskward.domain import authority
+from taskward.domain.authority import Action
+from taskward.domain.boards import NewPost
+from taskward.domain.handoffs import DecisionRequest, HandoffRequest
+from taskward.domain.identity import NewAgent
+from taskward.domain.refusals import invalid, not_found
+from taskward.domain.runs import NewRun, RunMessage
+from taskward.domain.task_requests import NewTask, TaskChange
+from taskward.routers.exchange import Exchange
+from taskward.services import agents, certificates, handoffs, locks, messages, posts, runs, staleness, tasks
+from taskward.services.service import Call, Idempotency, Service
+
+router = APIRouter(include_in_schema=False)
+
+Build = Callable[[Exchange, MultiDict], Call[Any]]
+
+
+def _given(form: MultiDict, *names: str, **more: Any) -> dict[str, Any]:
+    return {name: form.get(name) for name in names} | more
+
+
+def _on(service: Service[..., Any], request: Callable[[MultiDict], Any] | None = None) -> Build:
+    """A service of the subject that the form's `id` names."""
+    return lambda http, form: service.bind(
+        http.caller, form.get("id", ""), *([request(form)] if request else [])
+    )
+
+
+def _handoff(action: str) -> Build:
+    return _on(
+        handoffs.hand_off, lambda form: HandoffRequest.parse(_given(form, "to", "reason", action=action))
+    )
+
+
+def _answer(form: MultiDict) -> TaskChange:
+    approved = {"approve": True, "reject": False}.get(form.get("verdict", ""))
+    return TaskChange.parse(_given(form, "message", state="Working", approved=approved))
+
+
+def _decision(form: MultiDict) -> DecisionRequest:
+    return DecisionRequest.parse(_given(form, "decision", attestStopped="attest" in form))
+
+
+def _new_run(form: MultiDict) -> NewRun:
+    flags = {"requireCheck": "requireCheck" in form, "acceptLateRelease": "acceptLateRelease" in form}
+    return NewRun.parse(_given(form, "goal", "coordinator", members=form.getlist("members"), **flags))
+
+
+def _archive(http: Exchange, form: MultiDict) -> Call[Any]:
+    if "sure" not in form:
+        raise invalid("sure", "must be ticked, since an archived run never opens again")
+    return _on(certificates.archive_run)(http, form)
+
+
+# Each action, with the kind of subject that must still stand as the page showed it.
+_ACTIONS: dict[str, tuple[str | None, Build]] = {
+    "answer": ("task", _on(tasks.change_task, _answer)),
+    "cancel": ("task", _handoff("cancel")),
+    "reassign": ("task", _handoff("reassign")),
+    "remove-from-scope": ("task", _handoff("remove_from_scope")),
+    "resolve": ("receipt", _on(handoffs.resolve, _decision)),
+    "pause": ("run", _on(runs.pause_run)),
+    "stop": ("run", _on(runs.stop_run)),
+    "resume": ("run", _on(runs.resume_run)),
+    "archive": ("run", _archive),
+    "message-run": (None, _on(messages.message_run, lambda form: RunMessage.parse(_given(form, "body")))),
+    "mark-read": (None, _on(messages.mark_read)),
+    "revoke-lock": (None, _on(locks.release_lock)),
+    "rotate-token": (None, _on(agents.rotate_token)),
+    "disable-agent": (None, _on(agents.disable)),
+    "start-run": (None, lambda http, form: runs.start_run.bind(http.caller, _new_run(form))),
+    "send-task": (
+        None,
+        lambda http, form: tasks.send_task.bind(
+            http.caller, NewTask.parse(_given(form, "to", "subject", "body", "queue", "priority", "runId"))
+        ),
+    ),
+    "add-agent": (
+        None,
+        lambda http, form: agents.register.bind(
+            http.caller, NewAgent.parse(_given(form, "name", "kind", "description"))
+        ),
+    ),
+    "post": (
+        None,
+        lambda http, form: posts.add_post.bind(
+            http.caller, form.get("id", ""), NewPost.parse(_given(form, "body")), http.host()
+        ),
+    ),
+}
+
+
+@router.post("/do/{action}")
+async def act(seat: Seated) -> Response:
+    http, name = seat.http, seat.http.path("action")
+    form = await seat.form()
+    authority.require(http.caller, Action.MANAGE_RUNS)
+    if name not in _ACTIONS:
+        raise not_found("action", name)
+    kind, build = _ACTIONS[name]
+    call = build(http, form)
+    if kind is not None:
+        call = staleness.unless_changed.bind(
+            http.caller, kind, form.get("id", ""), form.get("seen", ""), call
+        )
+    elif "key" in form:
+        # The same form sent twice, as by a double click or after a lost reply, is done once.
+        digest = hashlib.sha256(repr([name, form.multi_items()]).encode()).hexdigest()
+        call.idempotency = Idempotency(f"form\t{digest}", digest)
+    reply = await http.runtime.run(call)
+    if isinstance(reply, wire.RegisteredAgent | wire.IssuedToken):
+        owner = reply.name if isinstance(reply, wire.RegisteredAgent) else reply.agent
+        return await render(seat, "token", owner=owner, token=reply.token)
+    if name in ("start-run", "send-task"):
+        return RedirectResponse(f"/{'runs' if name == 'start-run' else 'tasks'}/{quote(reply.id)}", 303)
+    own, back = f"{http.request.url.scheme}://{http.request.url.netloc}/", http.header(b"referer") or ""
+    return RedirectResponse(back if back.startswith(own) and "/do/" not in back else "/", 303)

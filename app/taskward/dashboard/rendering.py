@@ -1,0 +1,88 @@
+"""Templates, and the headers that keep agents' text from ever being more than text."""
+
+import json
+import secrets
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from fastapi import Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from taskward.dashboard import drawings
+from taskward.domain.refusals import Refusal
+from taskward.services.staleness import standing
+from taskward.wire import Code, State
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
+
+
+def page(template: str, status: int = 200, **context: Any) -> Response:
+    return HTMLResponse(_templates().get_template(f"{template}.html").render(context), status, HEADERS)
+
+
+def refusal_page(refusal: Refusal) -> Response:
+    if refusal.code is Code.UNAUTHORIZED:
+        return RedirectResponse("/sign-in", 303, HEADERS)
+    return page(
+        "refusal", refusal.code.status, detail=refusal.detail, standing=refusal.extras.get("standing")
+    )
+
+
+def span(seconds: float) -> str:
+    seconds = abs(seconds)
+    return next(
+        (f"{seconds // size:.0f} {unit}" for unit, size in _UNITS if seconds >= size), f"{seconds:.0f} s"
+    )
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _between(moment: datetime, other: datetime) -> str:
+    return span((moment - other).total_seconds())
+
+
+def _clipped(value: Any, room: int = 20_000) -> str:
+    """Any content as text. Of a long one both ends are kept, since an error is often at the end."""
+    text = as_text(value)
+    if len(text) > room:
+        text = (
+            f"{text[: room // 2]}\n\n[… {len(text) - room:,} characters left out …]\n\n{text[-room // 2 :]}"
+        )
+    return text.replace("\0", "\u2400")
+
+
+def _title(task: Any, room: int = 100) -> str:
+    text = (
+        " ".join((task.subject or getattr(task, "body", None) or "")[: 4 * room].split())
+        or f"Task {task.id[-8:]}"
+    )
+    return text if len(text) <= room else f"{text[: room - 1]}…"
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader
+
+    templates = Environment(
+        loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(between=_between, clipped=_clipped, title_of=_title, standing=standing)
+    templates.filters["segment"] = lambda name: quote(name, safe="")
+    templates.globals.update(drawings=drawings, states=list(State), new_key=secrets.token_urlsafe)
+    return templates

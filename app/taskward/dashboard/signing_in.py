@@ -1,0 +1,60 @@
+"""Signing in with a token or a one-time link, and signing out."""
+
+from functools import partial
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from taskward.dashboard import rendering
+from taskward.dashboard.seats import Public, Seated, cookie_name, seat_with
+from taskward.domain.authority import Action
+from taskward.domain.identity import token_hash
+from taskward.domain.refusals import Refusal
+from taskward.services import sessions
+from taskward.services.runtime import Runtime
+from taskward.wire import Code
+
+router = APIRouter(include_in_schema=False)
+
+_LONGEST_FORM = 16_384
+
+
+@router.get("/sign-in")
+async def sign_in_page(request: Request, runtime: Public) -> Response:
+    if not (link := request.query_params.get("link")):
+        return rendering.page("sign_in")
+    if (digest := await runtime.write(partial(sessions.redeem_link, secret=link))) is None:
+        return rendering.page(
+            "sign_in", 403, fault="This link has been used, or is too old. Ask for another."
+        )
+    return await _seat(request, runtime, digest)
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request, runtime: Public) -> Response:
+    body = b""
+    async for data in request.stream():
+        if len(body := body + data) > _LONGEST_FORM:
+            raise Refusal(Code.TOO_LARGE, "That is too long to be a token.")
+    token = dict(parse_qsl(body.decode(errors="replace"))).get("token", "")
+    return await _seat(request, runtime, token_hash(token.strip().encode()))
+
+
+@router.post("/sign-out")
+async def sign_out(seat: Seated) -> Response:
+    await seat.form()
+    await seat.http.runtime.write(partial(sessions.end, secret=seat.session))
+    reply = RedirectResponse("/sign-in", 303)
+    reply.delete_cookie(cookie_name(seat.http.request))
+    return reply
+
+
+async def _seat(request: Request, runtime: Runtime, digest: str) -> Response:
+    try:
+        session = await runtime.run(
+            sessions.sign_in.bind(await runtime.identify(digest, Action.OVERSEE), digest)
+        )
+    except Refusal as refusal:
+        return rendering.page("sign_in", 403, fault=refusal.detail)
+    return seat_with(RedirectResponse("/", 303, rendering.HEADERS), request, session)

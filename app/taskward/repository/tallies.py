@@ -1,0 +1,44 @@
+"""How many tasks ended in each hour, kept as they commit, so that no page has to count a million rows."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from taskward.repository.schema import tallies, tasks
+from taskward.repository.transaction import Transaction
+from taskward.repository.values import micros, moment
+from taskward.wire import EventType, State
+
+HOUR = timedelta(hours=1)
+_HOUR_MICROS = 3_600_000_000
+_ENDINGS = (EventType.TASK_STATE_CHANGED, EventType.TASK_CREATED)
+_ADD = (
+    tallies.update()
+    .where(tallies.c.hour == sa.bindparam("of_hour"), tallies.c.state == sa.bindparam("of_state"))
+    .values({tallies.c["count"]: tallies.c["count"] + sa.bindparam("more")})
+)
+
+
+def record(tx: Transaction) -> None:
+    """Counts the endings among the events that are about to commit. An import's count in their own hour."""
+    ended = Counter(
+        (micros(event.last_modified_at or event.at) // _HOUR_MICROS, event.state)
+        for event in (notice.event for notice in tx.notices)
+        if event.state is not None and event.state.terminal and event.type in _ENDINGS
+    )
+    for (hour, state), count in ended.items():
+        if not tx.execute(_ADD, {"of_hour": hour, "of_state": state.value, "more": count}):
+            tx.execute(tallies.insert().values(hour=hour, state=state.value, count=count))
+
+
+def ended_since(tx: Transaction, since: datetime) -> dict[tuple[datetime, State], int]:
+    rows = tx.query(sa.select(tallies).where(tallies.c.hour >= micros(since) // _HOUR_MICROS))
+    return {(moment(hour * _HOUR_MICROS), State(state)): count for hour, state, count in rows}
+
+
+def count_unended(tx: Transaction, most: int) -> dict[State, int]:
+    states = [state for state in State if not state.terminal]
+    some = (sa.select(tasks.c.state).filter_by(state=state.value).limit(most).subquery() for state in states)
+    counts = sa.select(*(sa.select(sa.func.count()).select_from(each).scalar_subquery() for each in some))
+    return dict(zip(states, tx.query(counts)[0], strict=True))
