@@ -1,5 +1,6 @@
 """The wheel, built from the sdist and installed away from the checkout."""
 
+import re
 import subprocess
 import sys
 import sysconfig
@@ -75,7 +76,16 @@ def test_the_wheel_holds_every_source_file_and_migration_and_nothing_else(wheel,
     assert any(name.startswith("taskward/_migrations/versions/") for name in packed)
 
 
-def test_the_installed_wheel_migrates_and_gives_a_broadcast_one_owner(
+def check_the_sign_in_page(browser):
+    page = browser.get("/sign-in")
+    assets = re.findall(r'(?:href|src)="(/static/[^"]+)"', page.text)
+
+    assert (page.status_code, "Sign in" in page.text) == (200, True)
+    assert {".css", ".js"} <= {Path(asset.partition("?")[0]).suffix for asset in assets}
+    assert [asset for asset in assets if browser.get(asset).status_code != 200] == []
+
+
+def test_the_installed_wheel_serves_its_dashboard_and_gives_a_broadcast_one_owner(
     wheel, tmp_path, monkeypatch, new_database
 ):
     programs = install(wheel, tmp_path / "environment")
@@ -87,6 +97,7 @@ def test_the_installed_wheel_migrates_and_gives_a_broadcast_one_owner(
     monkeypatch.setattr(sys, "executable", str(programs / "python"))
     for kind in ("sqlite", "postgresql"):
         with Server(tmp_path / kind, new_database(kind), env={"PYTHONPATH": ""}) as server:
+            check_the_sign_in_page(server.client())
             planner, winner, loser = map(server.agent, ["planner", "worker-1", "worker-2"])
             task = planner.submit("*", subject="Sent to the wheel")
             ok(winner.move(task, "Working"))

@@ -12,6 +12,7 @@ from taskward.cli import (
     attention,
     board_claims,
     boards,
+    dashboard,
     demo,
     events,
     files,
@@ -54,7 +55,7 @@ _COMMANDS: dict[str, list[_Command]] = {
         handoffs.reassign,
         handoffs.retry,
     ],
-    "Keep watch": [attention.inbox, handoffs.resolve, events.watch, runs.verify],
+    "Keep watch": [dashboard.dashboard, attention.inbox, handoffs.resolve, events.watch, runs.verify],
     "Do work": [pulse.pulse, work.claim, work.heartbeat, work.complete, work.reject],
     "Put a command to work": [
         connect,

@@ -6,7 +6,7 @@ from types import NoneType
 from taskward.client.calls import Routes
 from taskward.client.encoding import segment
 from taskward.client.plans import Feed, Plan, feed, route
-from taskward.wire import Agent, IssuedToken, Kind, Page, RegisteredAgent, Skill, Token
+from taskward.wire import Agent, DashboardLink, IssuedToken, Kind, Page, RegisteredAgent, Skill, Token
 
 
 class AgentRoutes(Routes):
@@ -53,3 +53,8 @@ class AgentRoutes(Routes):
     @route
     def revoke_token(self, name: str, token_id: str) -> Plan[None]:
         return self._api.call("DELETE", f"/v1/agents/{segment(name)}/tokens/{segment(token_id)}", NoneType)
+
+    @route
+    def create_dashboard_link(self) -> Plan[DashboardLink]:
+        """A link that signs a browser in once, as this client's operator or observer."""
+        return self._api.call("POST", "/v1/dashboard-links", DashboardLink)
