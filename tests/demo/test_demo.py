@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -7,17 +8,18 @@ from pathlib import Path
 import pytest
 
 from taskward.demo import scripts
-from tests.support.servers import clean_environment
+from tests.support.dashboard_links import follow
+from tests.support.servers import Caller, clean_environment
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
 @contextmanager
-def demo(folder):
+def demo(folder, *options):
     """Afterwards it checks that nothing is left, and that the user's own settings were not used."""
     own = {"TASKWARD_HOME": folder / "home", "TASKWARD_DATABASE_URL": f"sqlite:///{folder}/own.db"}
     environment = clean_environment(TMPDIR=folder, HOME=folder, **own)
-    command = [sys.executable, "-m", "taskward", "demo"]
+    command = [sys.executable, "-m", "taskward", "demo", *options]
     with subprocess.Popen(
         command, cwd=folder, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
@@ -43,6 +45,7 @@ def test_the_demo_reassigns_is_refused_and_delivers_once(tmp_path):
     story = " ".join(printed.split())
     told = [
         "scripts, not models",
+        "Watch http://127.0.0.1:",
         "the server refused: nothing_completed",
         'reassigns "Write roman.py"',
         "has stopped: its runner confirms",
@@ -65,6 +68,17 @@ def test_an_interrupted_demo_leaves_nothing(tmp_path, ending, moment):
         process.send_signal(ending)
         assert "Traceback" not in process.stdout.read()
         assert process.wait() == 130
+
+
+def test_a_demo_that_stays_shows_its_delivered_run_until_ctrl_c(tmp_path):
+    with demo(tmp_path, "--stay") as process:
+        link = next(line for line in process.stdout if line.startswith("Look around")).split()[-1]
+        with Caller(re.match(r"http://[^/]+", link)[0]) as browser:
+            follow(browser, link)
+            assert "Delivered" in browser.get("/runs").text
+        process.send_signal(signal.SIGINT)
+        assert "the folder is removed" in process.stdout.read()
+        assert process.wait() == 0
 
 
 def test_the_manuals_examples_are_the_demos_scripts():

@@ -5,6 +5,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from taskward.client import Client
@@ -26,7 +27,7 @@ Say = Callable[[str], None]
 Line = tuple[str, str]
 
 
-def tell(say: Say) -> None:
+def tell(say: Say, *, stay: bool = False) -> None:
     if os.name != "posix":
         raise DemoFailed("it needs the runners, which work on Linux and macOS.")
     say("A coordinator and three workers will build and test a small program.")
@@ -36,6 +37,7 @@ def tell(say: Say) -> None:
         say(f"Server  {url}, on a throw-away database")
         say(f"Folder  {stage.project}")
         with Client(url, token, retry_seconds=2) as admin:
+            say(f"Watch   {admin.create_dashboard_link().url}")
             run = _start_team(stage, admin)
             say(f"Goal    {run.goal}\n")
             _follow(stage, _Narrator(admin, run), say)
@@ -44,8 +46,22 @@ def tell(say: Say) -> None:
                 say(textwrap.fill(_order_of_writes(stage, receipt), _WIDTH))
         say(f"\n$ python roman.py 1994\n{stage.python('roman.py', '1994').strip()}")
         say(f"\n$ taskward verify {run.id[-8:]}\n{stage.python('-m', 'taskward', 'verify', run.id).strip()}")
+        if stay:
+            with Client(url, token, retry_seconds=2) as admin:
+                _stay(stage, admin.create_dashboard_link().url, say)
     say("\nThe processes are stopped, and the folder is removed.")
+    if not stay:
+        say("To look around its dashboard afterwards, run `taskward demo --stay`.")
     say(f"To start a team of your own, copy the scripts in {_SCRIPTS}")
+
+
+def _stay(stage: Stage, link: str, say: Say) -> None:
+    # Here Ctrl-C is the way out, not an interruption.
+    with suppress(KeyboardInterrupt):
+        say(f"\nLook around: {link}\nThe link signs you in once. Press Ctrl-C to end the demo.")
+        while True:
+            stage.check()
+            time.sleep(0.5)
 
 
 def _start_team(stage: Stage, admin: Client) -> Run:
