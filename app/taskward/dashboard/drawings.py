@@ -3,16 +3,22 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from math import ceil
 from typing import Any
 
 from taskward import wire
 from taskward.services.overview import Activity, RunStory
 from taskward.wire import State
 
-NODE_WIDTH, NODE_HEIGHT = 208, 52
-_COLUMN, _ROW, _TALLEST = 248, 64, 12
+_NODE_WIDTH, _COLUMN, _SPACING = 208, 248, 8
+# A node has two lines of text, or one in a graph of more than so many.
+_TWO_LINES, ONE_LINE, _MOST_ROOMY = 50, 22, 40
+_LOOSE_IN_A_ROW = 4
 WIDTH, LABELS, BAR = 960, 130, 20
 _TRACK, _MOST_TRACKS, _AXIS = 26, 6, 26
+_MOST_TICKS = 8
+_TICK_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200)
+_DAY = 86_400
 CHART_HEIGHT = 120
 
 
@@ -47,21 +53,35 @@ def graph(tasks: list[wire.ObservedTask]) -> Drawing:
     for task in tasks:
         before = (depth.get(last[each].id, 0) + 1 for each in task.depends_on if each in last)
         depth.setdefault(last[task.id].id, max(before, default=0))
+    sources = {each: [last[on].id for on in last[each].depends_on if on in last] for each in depth}
+    linked = {end for each, ons in sources.items() for on in ons for end in (each, on)}
+    height = _TWO_LINES if len(depth) <= _MOST_ROOMY else ONE_LINE
+    nodes: dict[str, Box] = {}
+
+    def place(task_id: str, column: int, row: int) -> None:
+        x, y, task = column * _COLUMN + 2, row * (height + _SPACING) + 2, last[task_id]
+        nodes[task_id] = Box(x, y, _NODE_WIDTH, height, task.state.value, task)
+
     levels = defaultdict(list)
-    for task_id, level in depth.items():
-        levels[level].append(last[task_id])
-    nodes, column = {}, 0
+    for task_id in filter(linked.__contains__, depth):
+        levels[depth[task_id]].append(task_id)
     for level in sorted(levels):
-        for number, task in enumerate(levels[level]):
-            x, y = (column + number // _TALLEST) * _COLUMN + 2, number % _TALLEST * _ROW + 2
-            nodes[task.id] = Box(x, y, NODE_WIDTH, NODE_HEIGHT, task.state.value, task)
-        column += -(-len(levels[level]) // _TALLEST)
-    drawing = Drawing(
-        column * _COLUMN - 36, max((box.y for box in nodes.values()), default=0) + _ROW - 8, [*nodes.values()]
-    )
-    for node in nodes.values():
-        for source in (nodes[last[each].id] for each in node.subject.depends_on if each in last):
-            x1, y1, y2 = source.x + NODE_WIDTH, source.y + NODE_HEIGHT / 2, node.y + NODE_HEIGHT / 2
+        # In the order of what they wait for, so that few lines cross.
+        levels[level].sort(
+            key=lambda each: min((nodes[on].y for on in sources[each] if on in nodes), default=0)
+        )
+        for row, task_id in enumerate(levels[level]):
+            place(task_id, level, row)
+    # Tasks that no line touches fill rows underneath, where no line can seem to touch them.
+    below = max(map(len, levels.values()), default=0)
+    for number, task_id in enumerate(each for each in depth if each not in linked):
+        place(task_id, number % _LOOSE_IN_A_ROW, below + number // _LOOSE_IN_A_ROW)
+    boxes = list(nodes.values())
+    right, bottom = max((box.x for box in boxes), default=0), max((box.y for box in boxes), default=0)
+    drawing = Drawing(right + _NODE_WIDTH + 2, bottom + height + 2, boxes)
+    for task_id, node in nodes.items():
+        for source in (nodes[on] for on in sources[task_id]):
+            x1, y1, y2 = source.x + _NODE_WIDTH, source.y + height / 2, node.y + height / 2
             drawing.paths.append(f"M{x1} {y1}C{x1 + 24} {y1} {node.x - 24} {y2} {node.x} {y2}")
     return drawing
 
@@ -104,18 +124,24 @@ def timeline(story: RunStory, now: datetime) -> Drawing:
     firsts = {box.subject.id: box for box in reversed(held)}
     for old in {box.subject.id: box for box in held}.values():
         if new := firsts.get(old.subject.replaced_by):
-            drawing.paths.append(f"M{old.x + old.width} {old.y + BAR / 2}H{new.x}V{new.y + BAR / 2}")
-    form = (
-        "%H:%M:%S"
-        if length < timedelta(hours=1)
-        else "%H:%M"
-        if length < timedelta(days=1)
-        else "%d %b %H:%M"
-    )
-    drawing.ticks = [
-        (at(moment), f"{moment:{form}}") for moment in (start + length * n / 5 for n in range(5))
-    ]
+            drawing.paths.append(f"M{old.x + old.width} {old.y + BAR / 2}V{new.y + BAR / 2}H{new.x}")
+    drawing.ticks = [(x, label) for moment, label in _ticks(start, length) if (x := at(moment)) < WIDTH - 48]
     return drawing
+
+
+def _ticks(start: datetime, length: timedelta) -> list[tuple[datetime, str]]:
+    """Round times of the clock; or, in a run of a few minutes, the seconds since its start."""
+    seconds = length.total_seconds()
+    days = ceil(seconds / _MOST_TICKS / _DAY) * _DAY
+    step = next((each for each in _TICK_SECONDS if each * _MOST_TICKS >= seconds), days)
+    first = 0 if step < 60 else -start.timestamp() % step
+    ticks = []
+    for offset in (first + step * number for number in range(int((seconds - first) / step) + 1)):
+        # The extra millisecond keeps a float's rounding from showing the minute before.
+        moment = start + timedelta(seconds=offset, milliseconds=step >= 60)
+        clock = f"{moment:%H:%M}" if seconds < _DAY else f"{moment:%d %b %H:%M}"
+        ticks.append((moment, f"{offset:g} s" if step < 60 else clock))
+    return ticks
 
 
 def chart(activity: Activity) -> Drawing:
