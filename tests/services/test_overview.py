@@ -1,6 +1,7 @@
 from collections import Counter
 
 from taskward.domain.fields import PageRequest
+from taskward.domain.task_requests import TaskPageRequest
 from taskward.services import agents, overview
 from tests.support.services import refused
 
@@ -40,3 +41,15 @@ def test_an_agent_may_not_oversee_and_a_rotation_ends_its_old_token(world):
     world.run(agents.rotate_token, "admin", "planner")
     with refused("unauthorized"):
         world.send("planner")
+
+
+def test_a_search_kept_to_the_newest_tasks_says_so(world):
+    for subject in ("needle, old", "hay", "needle, new"):
+        world.send(subject=subject)
+
+    def search(among):
+        found = world.run(overview.find_tasks, "admin", TaskPageRequest(q="NEEDLE"), among)
+        return [task.subject for task in found.page.items], found.among_newest
+
+    assert search(2) == (["needle, new"], 2)
+    assert search(3) == search(None) == (["needle, new", "needle, old"], None)

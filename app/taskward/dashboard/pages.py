@@ -76,7 +76,8 @@ async def home(seat: Seated) -> Response:
 @router.get("/tasks")
 async def task_list(seat: Seated) -> Response:
     wanted = _asked(seat, TaskPageRequest, "q", "state", "assignee", "queue", "runId", "cursor")
-    return await render(seat, "tasks", tasks=tasks.list_tasks.bind(seat.http.caller, wanted))
+    among = None if seat.http.request.query_params.get("all") else overview.SEARCHED_AT_FIRST
+    return await render(seat, "tasks", found=overview.find_tasks.bind(seat.http.caller, wanted, among))
 
 
 @router.get("/tasks/{id:text}")

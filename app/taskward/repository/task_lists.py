@@ -20,12 +20,19 @@ Place = tuple[int, ...]
 
 
 def page(
-    tx: Transaction, caller: Caller, wanted: TaskFilter, before: Place | None, limit: int
+    tx: Transaction,
+    caller: Caller,
+    wanted: TaskFilter,
+    before: Place | None,
+    limit: int,
+    after: Place | None = None,
 ) -> tuple[list[Task], Place | None]:
     """The newest tasks before a place, and the place to go on from if there are more."""
     conditions = _matching(wanted)
     if before is not None:
         conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) < _place(before))
+    if after is not None:
+        conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) > _place(after))
     # Each reason to see a task has an index in this order, which an OR of them all could not use.
     branches = [
         sa.select(tasks.c.id, tasks.c.sent_at, tasks.c.seq, tasks.c.size)
@@ -40,6 +47,12 @@ def page(
     shown = fitting(rows, limit)
     following = (shown[-1].sent_at, shown[-1].seq) if len(shown) < len(rows) else None
     return task_store.get_many(tx, [row.id for row in shown]), following
+
+
+def place_behind(tx: Transaction, count: int) -> Place | None:
+    """The place that this many newer tasks come after, or None if there are no more than that."""
+    newest = sa.select(tasks.c.sent_at, tasks.c.seq).order_by(tasks.c.sent_at.desc(), tasks.c.seq.desc())
+    return next((tuple(row) for row in tx.query(newest.offset(count).limit(1))), None)
 
 
 def latest(

@@ -16,16 +16,28 @@ from taskward.domain.identity import Caller
 from taskward.domain.refusals import Refusal
 from taskward.domain.runs import RunPageRequest
 from taskward.domain.task_requests import TaskPageRequest
-from taskward.repository import directory, history, sightings, tallies
+from taskward.domain.visibility import view
+from taskward.repository import directory, history, sightings, tallies, task_lists
 from taskward.repository import handoffs as receipt_store
 from taskward.repository import messages as message_store
 from taskward.repository import runs as run_store
 from taskward.repository.transaction import Transaction
-from taskward.services import access, agents, attention, certificates, handoffs, messages, runs, tasks
+from taskward.services import (
+    access,
+    agents,
+    attention,
+    certificates,
+    cursors,
+    handoffs,
+    messages,
+    runs,
+    tasks,
+)
 from taskward.services.service import Call, reads
 from taskward.wire import RunState, State
 
 MOST_COUNTED = 10_000
+SEARCHED_AT_FIRST = 5000
 _HOURS = 24
 _MOST_NEEDS = 100
 _MOST_SHOWN = 200
@@ -59,6 +71,13 @@ class Activity:
     unended: dict[State, int]
     # For each of the last hours, how many tasks ended in each state.
     hours: list[tuple[datetime, dict[State, int]]]
+
+
+@dataclass(frozen=True)
+class Found:
+    page: wire.Page[wire.Task]
+    # Set if there are older tasks than this many, which were not searched.
+    among_newest: int | None
 
 
 @dataclass(frozen=True)
@@ -145,6 +164,16 @@ def activity(tx: Transaction, caller: Caller) -> Activity:
     ended, endings = tallies.ended_since(tx, hours[0]), [state for state in State if state.terminal]
     by_hour = [(hour, {state: ended.get((hour, state), 0) for state in endings}) for hour in hours]
     return Activity(tallies.count_unended(tx, MOST_COUNTED), by_hour)
+
+
+@reads(Action.OVERSEE)
+def find_tasks(tx: Transaction, caller: Caller, request: TaskPageRequest, among: int | None) -> Found:
+    """No index serves a search of subjects, so it may be kept to the newest tasks."""
+    after = task_lists.place_behind(tx, among) if among and request.q else None
+    before = cursors.numbers(request.cursor, 2)
+    found, following = task_lists.page(tx, caller, request, before, request.limit, after)
+    page = cursors.page_by_numbers([view(caller, task) for task in found], following)
+    return Found(page, among if after else None)
 
 
 @reads(Action.OVERSEE)
