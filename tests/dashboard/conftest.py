@@ -30,6 +30,12 @@ def visit(browser):
 
 
 @pytest.fixture
-def page(visit, server):
-    """The shared server's home page, signed in as its operator."""
-    return visit(server, server.admin)
+def site(shared_server):
+    """A server for these tests alone, so that other folders' agents and questions don't fill its pages."""
+    return shared_server("sqlite", group="dashboard")
+
+
+@pytest.fixture
+def page(visit, site):
+    """The home page of `site`, signed in as its operator."""
+    return visit(site, site.admin)

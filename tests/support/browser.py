@@ -9,8 +9,8 @@ from tests.support.servers import clean_environment
 
 PATIENCE_MS = 20_000
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-# What Chromium itself logs when a request is refused or a server is down.
-_FAILED_REQUEST = "Failed to load resource"
+# What Chromium logs when a page asks for its stream just as its session ends.
+STREAM_REFUSED = "EventSource's response has a MIME type"
 
 
 @contextmanager
@@ -29,7 +29,7 @@ class Visitor:
     """One person's browser, with cookies of its own, as a context manager.
 
     `complaints` gathers console errors, which include breaches of the content security policy, uncaught
-    exceptions, and dialogs. A failed request is one too, unless its message holds one of `tolerating`.
+    exceptions, and dialogs. Chromium logs a failed request too: `tolerating` has parts of expected messages.
     """
 
     def __init__(self, browser, server, *, tolerating=(), **options):
@@ -49,9 +49,7 @@ class Visitor:
         self._context.close()
 
     def _heard(self, message):
-        tolerated = message.text.startswith(_FAILED_REQUEST) and any(
-            reason in message.text for reason in self._tolerating
-        )
+        tolerated = any(reason in message.text for reason in self._tolerating)
         if message.type == "error" and not tolerated:
             self.complaints.append(f"{message.text} ({message.location['url']})")
 

@@ -11,13 +11,24 @@ const edited = new WeakSet();
 const holdsEdits = (node) =>
   node instanceof Element && [node, ...node.querySelectorAll("form")].some((form) => edited.has(form));
 
+function isUntouched(form) {
+  const blank = form.cloneNode(true);
+  blank.reset();
+  const text = (each) => new URLSearchParams(new FormData(each)).toString();
+  return text(form) === text(blank);
+}
+
 // An edited form stays as it is, with what its page showed: if that has changed, the server says so.
 function morph(old, fresh) {
   if (!(old instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (edited.has(old) || old.hasAttribute("data-keep")) return;
+  if (edited.has(old)) {
+    // They may have signed in again, in another tab.
+    if (old.elements.csrf) old.elements.csrf.value = fresh.elements.csrf.value;
+    return;
+  }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -49,23 +60,47 @@ function morph(old, fresh) {
   }
 }
 
+const banner = document.getElementById("offline");
+const notice = document.getElementById("notice");
+const LOST = banner.textContent;
+let signedOut = false;
+
 function showOffline(offline) {
-  document.getElementById("offline").hidden = !offline;
+  if (signedOut) return;
+  if (banner.textContent !== LOST) banner.textContent = LOST;
+  banner.hidden = !offline;
 }
 
-let refreshing = false;
+const asksToSignIn = (reply) => reply.redirected && new URL(reply.url).pathname === "/sign-in";
+
+// Leaving would lose typed words, or a token that is shown only once.
+function showSignedOut() {
+  if (signedOut) return;
+  signedOut = true;
+  if (!holdsEdits(document.body) && !notice.hasChildNodes()) return location.assign("/sign-in");
+  const link = Object.assign(document.createElement("a"), { href: "/sign-in", target: "_blank" });
+  link.append("Sign in again");
+  banner.replaceChildren("You are signed out, so this page may be out of date. ", link);
+  banner.hidden = false;
+}
+
+let refreshing = null;
 let wanted = false;
 let refreshedAt = Date.now();
 
-async function refresh() {
+// Resolves once the page shows all that was committed before the call.
+function refresh() {
   wanted = true;
-  if (refreshing) return;
-  refreshing = true;
+  return (refreshing ??= catchUp());
+}
+
+async function catchUp() {
   try {
     while (wanted) {
       wanted = false;
       const reply = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
-      if (reply.redirected) return location.assign(reply.url);
+      if (asksToSignIn(reply)) return showSignedOut();
+      signedOut = false;
       showOffline(reply.status >= 500);
       if (!reply.ok) continue;
       const page = parse(await reply.text());
@@ -75,7 +110,7 @@ async function refresh() {
   } catch {
     showOffline(true);
   } finally {
-    refreshing = false;
+    refreshing = null;
     refreshedAt = Date.now();
   }
 }
@@ -91,7 +126,7 @@ function follow() {
     timer = setTimeout(action, delay);
   };
   // A browser has only six connections to a server, so a hidden tab holds none, and looks now and then.
-  if (document.hidden) return later(() => refresh().then(follow), 3 * REFRESH_MS);
+  if (document.hidden || signedOut) return later(() => refresh().then(follow), 3 * REFRESH_MS);
   const lost = () => {
     stream.close();
     showOffline(true);
@@ -120,6 +155,10 @@ async function submit(event) {
   try {
     const reply = await fetch(action, { method: "POST", body });
     const page = parse(await reply.text());
+    if (asksToSignIn(reply)) {
+      alert.textContent = "You are signed out. Sign in again to see where this stands.";
+      return showSignedOut();
+    }
     if (!reply.ok) {
       const why = page.getElementById("refusal")?.textContent ?? `The server answered ${reply.status}.`;
       alert.textContent = why;
@@ -131,7 +170,9 @@ async function submit(event) {
     if (reply.redirected && reply.url !== location.href.split("#")[0] && form.hasAttribute("data-leaves")) {
       return location.assign(reply.url);
     }
-    document.getElementById("notice").replaceChildren(...(page.getElementById("secret")?.childNodes ?? []));
+    const secret = page.getElementById("secret");
+    notice.replaceChildren(...(secret?.childNodes ?? []));
+    if (secret) notice.scrollIntoView({ block: "center" });
     form.reset();
     edited.delete(form);
     form.closest("details")?.removeAttribute("open");
@@ -145,7 +186,15 @@ async function submit(event) {
 }
 
 if (document.body.hasAttribute("data-live")) {
-  document.addEventListener("input", ({ target }) => target.form && edited.add(target.form));
+  document.addEventListener("input", ({ target: { form } }) => {
+    if (!form || form.ariaBusy) return;
+    if (!isUntouched(form)) edited.add(form);
+    else if (edited.delete(form)) refresh();
+  });
+  // A refused button is held for its reason to be read, and no longer.
+  document.addEventListener("focusout", ({ target: { form } }) => {
+    if (form && !form.ariaBusy && document.hasFocus() && isUntouched(form)) edited.delete(form);
+  });
   document.addEventListener("submit", submit);
   document.addEventListener("visibilitychange", follow);
   follow();
