@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import MultiDict
 
 from taskward import wire
-from taskward.dashboard.pages import render
+from taskward.dashboard import rendering
 from taskward.dashboard.seats import Seated
 from taskward.domain import authority
 from taskward.domain.authority import Action
@@ -124,7 +124,8 @@ async def act(seat: Seated) -> Response:
     reply = await http.runtime.run(call)
     if isinstance(reply, wire.RegisteredAgent | wire.IssuedToken):
         owner = reply.name if isinstance(reply, wire.RegisteredAgent) else reply.agent
-        return await render(seat, "token", owner=owner, token=reply.token)
+        # With nothing else read: the caller may just have rotated its own token, and this session with it.
+        return rendering.page("token", owner=owner, token=reply.token)
     if name in ("start-run", "send-task"):
         return RedirectResponse(f"/{'runs' if name == 'start-run' else 'tasks'}/{quote(reply.id)}", 303)
     own, back = f"{http.request.url.scheme}://{http.request.url.netloc}/", http.header(b"referer") or ""
