@@ -129,6 +129,16 @@ def timeline(story: RunStory, now: datetime) -> Drawing:
     return drawing
 
 
+def with_room(boxes: list[Box]) -> list[tuple[Box, float]]:
+    """Each bar, with the free width to its right, where a label too long for the bar may stand."""
+    taken: dict[float, float] = {}
+    found = []
+    for box in sorted(boxes, key=lambda box: -box.x):
+        found.append((box, taken.get(box.y, WIDTH) - box.x - box.width))
+        taken[box.y] = box.x
+    return found[::-1]
+
+
 def _ticks(start: datetime, length: timedelta) -> list[tuple[datetime, str]]:
     """Round times of the clock; or, in a run of a few minutes, the seconds since its start."""
     seconds = length.total_seconds()
