@@ -133,7 +133,7 @@ def with_room(boxes: list[Box]) -> list[tuple[Box, float]]:
     """Each bar, with the free width to its right, where a label too long for the bar may stand."""
     taken: dict[float, float] = {}
     found = []
-    for box in sorted(boxes, key=lambda box: -box.x):
+    for box in sorted(boxes, key=lambda box: (box.x, box.width), reverse=True):
         found.append((box, taken.get(box.y, WIDTH) - box.x - box.width))
         taken[box.y] = box.x
     return found[::-1]
