@@ -25,19 +25,20 @@ NOT_FOUND, INVALID = -32001, -32602
 def pushing(empty_database, tmp_path_factory, new_receiver):
     """`pushing(kind, number)` is a server that may push to loopback. A test that stops it starts it again."""
     with ExitStack() as stack:
-        database = cache(lambda kind: stack.enter_context(empty_database(kind)))
+        database = cache(lambda kind, group: stack.enter_context(empty_database(kind)))
 
         @cache
-        def process(kind, number):
+        def process(kind, number, group="replicas"):
             folder = tmp_path_factory.mktemp("pushing")
-            return stack.enter_context(Server(folder, database(kind), push_allow="127.0.0.1"))
+            return stack.enter_context(Server(folder, database(kind, group), push_allow="127.0.0.1"))
 
         yield process
 
 
 @pytest.fixture
 def server(pushing):
-    return pushing("sqlite", 0)
+    """Alone on its database: a replica would send some of its notifications, and log their failures."""
+    return pushing("sqlite", 0, "alone")
 
 
 @pytest.fixture(scope="module")
