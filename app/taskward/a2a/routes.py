@@ -96,7 +96,7 @@ async def serve_rest(http: Admitted) -> Response:
 async def _body(http: Exchange) -> tuple[bytes, Any]:
     """Under REST's limits, and written again, so that the SDK reads nothing that they have not passed."""
     limits = http.runtime.database.limits
-    raw = b"".join([data async for data in http.stream(limits.request_bytes, "TASKWARD_MAX_REQUEST_BYTES")])
+    raw = await http.raw_body()
     whole = parse_json(raw, limits.nesting) if raw.strip() else None
     http.stands_for(whole.get("params", whole) if isinstance(whole, dict) else whole)
     return msgspec.json.encode(whole) if raw.strip() else b"", whole

@@ -85,8 +85,7 @@ Seated = Annotated[Seat, Depends(_seated)]
 
 
 async def read_form(http: Exchange) -> MultiDict:
-    limit = http.runtime.database.limits.request_bytes
-    raw = b"".join([data async for data in http.stream(limit, "TASKWARD_MAX_REQUEST_BYTES")])
+    raw = await http.raw_body()
     try:
         pairs = parse_qsl(raw.decode(), errors="strict", max_num_fields=_MOST_FIELDS)
     except ValueError:

@@ -40,8 +40,7 @@ class _Door:
             detail = "This server keeps no session and no stream. Send each message as a POST."
             return errors.reply(405, errors.INVALID_REQUEST, detail, {"allow": "POST"})
         http.leave_query()
-        limit = http.runtime.database.limits.request_bytes
-        body = b"".join([data async for data in http.stream(limit, "TASKWARD_MAX_REQUEST_BYTES")])
+        body = await http.raw_body()
         try:
             # The SDK's parser takes NaN and infinite numbers, which no other door does.
             msgspec.json.decode(body)

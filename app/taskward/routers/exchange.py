@@ -74,11 +74,14 @@ class Exchange:
     async def body(self, shape: type[Fields]) -> Fields:
         """The body as JSON, whatever its content type says. An empty one has no fields."""
         limits = self.runtime.database.limits
-        raw = b"".join(
-            [data async for data in self.stream(limits.request_bytes, "TASKWARD_MAX_REQUEST_BYTES")]
-        )
+        raw = await self.raw_body()
         self._json = parse_json(raw, limits.nesting) if raw and not raw.isspace() else {}
         return shape.parse(self._json)
+
+    async def raw_body(self) -> bytes:
+        """The whole body, under the limit that holds at every front door."""
+        limit = self.runtime.database.limits.request_bytes
+        return b"".join([data async for data in self.stream(limit, "TASKWARD_MAX_REQUEST_BYTES")])
 
     async def stream(self, limit: int, setting: str) -> AsyncIterator[bytes]:
         """The body as it arrives. One that is too large is refused as soon as that shows."""
