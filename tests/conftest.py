@@ -19,6 +19,7 @@ from tests.support.servers import Server, unique  # noqa: E402
 from tests.support.services import World  # noqa: E402
 
 NOT_INSTALLED = "not installed: "
+_shared = []
 
 
 def pytest_configure(config):
@@ -132,9 +133,18 @@ def shared_server(empty_database, tmp_path_factory):
 
         @cache
         def process(kind, number, group):
-            return stack.enter_context(Server(tmp_path_factory.mktemp(group), database(kind, group)))
+            _shared.append(stack.enter_context(Server(tmp_path_factory.mktemp(group), database(kind, group))))
+            return _shared[-1]
 
         yield lambda kind, number=0, group="shared": process(kind, number, group)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _hang_up():
+    """Callers of the shared servers outlive their tests. Their sockets would add up to thousands."""
+    yield
+    for server in _shared:
+        server.hang_up()
 
 
 @pytest.fixture

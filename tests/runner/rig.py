@@ -1,7 +1,7 @@
 """Real runner processes, and what tests watch them with."""
 
 import os
-import select
+import selectors
 import signal
 import socket
 import subprocess
@@ -114,6 +114,14 @@ class Writers:
         return [number for number, before in zip(numbers, [0, *numbers], strict=False) if number != before]
 
 
+def _readable(*sockets):
+    # `select.select` refuses a descriptor above 1,023.
+    with selectors.PollSelector() as selector:
+        for each in sockets:
+            selector.register(each, selectors.EVENT_READ)
+        return [key.fileobj for key, _ in selector.select(0.01)]
+
+
 class Cable:
     """A TCP relay to a test's server. While it is cut, connections stay open and nothing passes."""
 
@@ -148,7 +156,7 @@ class Cable:
                     for end in (source, peers[source]):
                         del peers[end]
                         end.close()
-            elif ready := select.select([self._listener, *peers], [], [], 0.01)[0]:
+            elif ready := _readable(self._listener, *peers):
                 if (source := ready[0]) is self._listener:
                     client, server = source.accept()[0], socket.create_connection(("127.0.0.1", self._port))
                     peers |= {client: server, server: client}

@@ -71,15 +71,19 @@ class Caller(httpx.Client):
 
     def __init__(self, url, token=None, name=None):
         self.name, self.token = name, token
+        # Shorter than the server's own limit, so that no request meets a connection as it closes.
+        self._connections = httpx.HTTPTransport(verify=_TLS, limits=httpx.Limits(keepalive_expiry=2))
         super().__init__(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=70,
             trust_env=False,
-            verify=_TLS,
-            # Shorter than the server's own limit, so that no request meets a connection as it closes.
-            limits=httpx.Limits(keepalive_expiry=2),
+            transport=self._connections,
         )
+
+    def hang_up(self):
+        """Closes its connections. Its next request opens another."""
+        self._connections.close()
 
     def submit(self, to, **fields):
         """Sends a task to a caller or a name, and returns it."""
@@ -138,6 +142,10 @@ class Server:
         for caller in self._callers:
             caller.close()
         self.kill()
+
+    def hang_up(self):
+        for caller in self._callers:
+            caller.hang_up()
 
     def environment(self):
         """The server's environment, which also points `taskward` commands at it."""
