@@ -12,6 +12,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 PYTHON_03 := interop/python03/.venv/.installed
+PEERS := bench/peers/.venv/.installed
 JAVASCRIPT := interop/javascript/node_modules/.package-lock.json
 AXE := tests/dashboard/axe/node_modules/.package-lock.json
 
@@ -51,7 +52,7 @@ docs: $(RUNTIME) ## Redraw the state diagram in docs/tasks.md
 screenshot: $(TOOLS) ## Run the demo, and picture its timeline for the README
 	$(BIN)/python -m tests.docs.screenshot
 
-bench: $(TOOLS) ## Measure speed and memory beside a server with no database
+bench: $(TOOLS) $(PEERS) ## Measure speed and memory beside the A2A SDK's server and pgqueuer
 	$(BIN)/python -m bench $(ARGS)
 
 constraints: | $(BIN)/pip ## Pin what pyproject.toml needs; ARGS=--upgrade moves to the newest
@@ -60,6 +61,8 @@ constraints: | $(BIN)/pip ## Pin what pyproject.toml needs; ARGS=--upgrade moves
 		--no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
 	$(BIN)/uv pip compile interop/python03/requirements.in --quiet --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" --output-file interop/python03/requirements.txt $(ARGS)
+	$(BIN)/uv pip compile bench/peers/requirements.in --quiet --constraint constraints.txt --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make constraints" --output-file bench/peers/requirements.txt $(ARGS)
 
 $(RUNTIME): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Taskward into $(VENV) ..."
@@ -71,8 +74,8 @@ $(TOOLS): pyproject.toml constraints.txt | $(BIN)/pip
 	@$(INSTALL) --constraint constraints.txt --editable ".[dev]"
 	@touch $(RUNTIME) $@
 
-# It has the same import name as the SDK that the server uses, so it needs an environment of its own.
-$(PYTHON_03): interop/python03/requirements.txt | $(BIN)/pip
+# Environments of their own: the 0.3 SDK has the import name of the server's, and only the benchmark needs the peers.
+$(PYTHON_03) $(PEERS): %/.venv/.installed: %/requirements.txt | $(BIN)/pip
 	$(BIN)/python -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

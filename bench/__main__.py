@@ -3,17 +3,21 @@
 import argparse
 import os
 import platform
+import resource
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
+import traceback
+from pathlib import Path
 
 import psutil
 
-from bench.contenders import DATABASES, folder_on_disk
+from bench.contenders import DATABASES, PEERS_PYTHON, folder_on_disk
 from bench.load import Plan
-from bench.report import render
-from bench.scenarios import SCENARIOS
+from bench.report import Target, targets_table
+from bench.scenarios import BY_DEFAULT, SCENARIOS
 from tests.support.postgres import find_binaries
 from tests.support.programs import Missing
 
@@ -21,21 +25,28 @@ from tests.support.programs import Missing
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
-        description="Measures Taskward beside a yardstick, in one run. Leave the machine idle meanwhile.",
+        description="Measures Taskward beside its peers, in one run. Leave the machine idle meanwhile.",
         epilog="scenarios:\n" + "\n".join(f"  {name}  {each.__doc__}" for name, each in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all")
-    parser.add_argument("--database", choices=DATABASES, help="default: both")
-    parser.add_argument("--clients", type=int, default=64, help="default: %(default)s")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=10, help="of each round; default: %(default)s")
-    parser.add_argument("--warm-up", type=float, default=2, help="seconds before it; default: %(default)s")
+    add, usual = parser.add_argument, Plan()
+    add("scenarios", nargs="*", metavar="SCENARIO", help="default: all but soak")
+    add("--database", choices=DATABASES, help="default: both")
+    add("--clients", type=int, default=usual.clients, help="default: %(default)s")
+    add("--rounds", type=int, default=usual.rounds, help="default: %(default)s")
+    add("--seconds", type=float, default=usual.seconds, help="of each round; default: %(default)s")
+    add("--warm-up", type=float, default=usual.warm_up_seconds, help="before it; default: %(default)s")
+    add("--no-peers", action="store_true", help="leave out the SDK's server and pgqueuer")
+    add("--size", type=float, default=1, help="0.1 is a tenth of the stored tasks, connections and soak")
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - SCENARIOS.keys():
         parser.error(f"no scenario is named {', '.join(sorted(unknown))}; choose from {', '.join(SCENARIOS)}")
-    if min(arguments.clients, arguments.rounds, arguments.seconds) <= 0 or arguments.warm_up < 0:
-        parser.error("--clients, --rounds and --seconds must be above 0, and --warm-up 0 or more")
+    if min(arguments.clients, arguments.rounds, arguments.seconds, arguments.size) <= 0:
+        parser.error("--clients, --rounds, --seconds and --size must be above 0")
+    if arguments.warm_up < 0:
+        parser.error("--warm-up must be 0 or more")
+    if not arguments.no_peers and not PEERS_PYTHON.exists():
+        parser.error("the peers are not installed; use `make bench`, which installs them, or --no-peers")
     return arguments
 
 
@@ -51,6 +62,8 @@ def describe(plan: Plan, databases: list[str]) -> str:
     versions = [f"Python {platform.python_version()}", f"SQLite {sqlite3.sqlite_version}"]
     if "postgresql" in databases:
         versions.append(f"PostgreSQL {postgres_version()}")
+    if plan.peers:
+        versions += peer_versions()
     return (
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB; {', '.join(versions)}.\n"
@@ -59,14 +72,43 @@ def describe(plan: Plan, databases: list[str]) -> str:
     )
 
 
+def peer_versions() -> list[str]:
+    pins = (Path(__file__).parent / "peers/requirements.txt").read_text().split()
+    return [pin.replace("==", " ") for pin in pins if pin.startswith(("a2a-sdk==", "pgqueuer=="))]
+
+
+def allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
+
+
 def main() -> None:
-    arguments = parse_arguments()
-    plan = Plan(arguments.clients, arguments.rounds, arguments.seconds, arguments.warm_up)
-    databases = [arguments.database] if arguments.database else list(DATABASES)
+    given = parse_arguments()
+    plan = Plan(given.clients, given.rounds, given.seconds, given.warm_up, not given.no_peers, given.size)
+    databases = [given.database] if given.database else list(DATABASES)
     tempfile.tempdir = folder_on_disk()
+    allow_many_connections()
     print(describe(plan, databases), flush=True)
-    for name in arguments.scenarios or SCENARIOS:
-        print(f"\n## {name}\n\n{render(SCENARIOS[name].run(plan, databases))}", flush=True)
+    headline: list[Target] = []
+    failed = []
+    try:
+        for name in given.scenarios or BY_DEFAULT:
+            started = time.monotonic()
+            try:
+                outcome = SCENARIOS[name].run(plan, databases)
+            except Exception:
+                # It gets no figure, but the minutes of the others are not lost with it.
+                traceback.print_exc()
+                failed.append(name)
+                continue
+            print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+            print(f"\n## {name}", *outcome.tables, sep="\n\n", flush=True)
+            headline += outcome.headline
+    finally:
+        if headline:
+            print(f"\n## Headline\n\n{targets_table(headline)}")
+    if failed:
+        sys.exit(f"These scenarios failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

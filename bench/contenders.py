@@ -1,24 +1,30 @@
-"""The servers under load. Each round gets a new process and an empty database."""
+"""The servers under load. Each starts as a new process, on an empty database."""
 
 import os
 import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from tests.support.databases import Database
 from tests.support.postgres import Cluster
 from tests.support.programs import free_port, is_listening
-from tests.support.servers import Server, clean_environment
+from tests.support.servers import Server, clean_environment, ok
 from tests.support.waiting import until
 
-FLOOR = "floor"
 DATABASES = ("sqlite", "postgresql")
+PEERS_PYTHON = Path(__file__).parent / "peers/.venv/bin/python"
+
+_UVICORN = (
+    "--loop uvloop --http httptools --log-level warning --no-access-log --no-server-header"
+    " --no-proxy-headers --ws none --timeout-keep-alive 75"
+)
 
 
 @dataclass(frozen=True)
@@ -28,42 +34,81 @@ class Contender:
     port: int
     process: psutil.Process
     register: Callable[[str], str]
-    """Makes an agent of this name, and returns its token."""
+    """The token of the agent of this name, which is made if it is new."""
     completed: Callable[[], set[str]] | None
     """Kills the server, and reads the ids of the completed tasks from its database, if it has one."""
 
 
 @contextmanager
 def floor() -> Iterator[Contender]:
-    port, token = free_port(), f"tw_{secrets.token_urlsafe(32)}"
-    options = f"--port {port} --loop uvloop --http httptools --log-level warning"
-    options += " --no-access-log --no-server-header --no-proxy-headers --ws none --timeout-keep-alive 75"
-    command = [sys.executable, "-m", "uvicorn", "bench.floor:app", *options.split()]
-    with subprocess.Popen(command, env=clean_environment(FLOOR_TOKEN=token)) as process:
-        try:
-            until(lambda: process.poll() is not None or is_listening(port), "the floor to listen")
-            if process.poll() is not None:
-                raise RuntimeError("The floor's server did not start.")
-            yield Contender(port, psutil.Process(process.pid), lambda _: token, None)
-        finally:
-            process.kill()
+    token = f"tw_{secrets.token_urlsafe(32)}"
+    with _uvicorn(sys.executable, "bench.floor:app", {"FLOOR_TOKEN": token}) as (port, process):
+        yield Contender(port, psutil.Process(process.pid), lambda _: token, None)
+
+
+@contextmanager
+def sdk_server(database: str) -> Iterator[Contender]:
+    """The stock `a2a-sdk` server. It asks for no token."""
+    with scratch_folder() as folder, postgres_for(database) as url:
+        store = Database(url or f"sqlite:///{folder}/tasks.db")
+        environment = {"SDK_DATABASE_URL": store.url, "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false"}
+        with _uvicorn(PEERS_PYTHON, "bench.peers.sdk_server:app", environment) as (port, process):
+
+            def completed() -> set[str]:
+                process.kill()
+                process.wait()
+                done = "CAST(status AS TEXT) LIKE '%\"TASK_STATE_COMPLETED\"%'"
+                return {row[0] for row in store.sql(f"SELECT id FROM tasks WHERE {done}")}
+
+            yield Contender(port, psutil.Process(process.pid), lambda _: "none", completed)
 
 
 @contextmanager
 def taskward(database: str) -> Iterator[Contender]:
     """`taskward serve` with its default settings."""
+    with deployment(database) as servers:
+        yield contenders_of(servers)[0]
+
+
+@contextmanager
+def deployment(database: str, replicas: int = 1, **settings: object) -> Iterator[list[Server]]:
+    """Taskward's processes on one new database. Only PostgreSQL takes more than one."""
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="taskward-bench-"))
-        url = stack.enter_context(Cluster(durable=True)).url if database == "postgresql" else None
-        server = stack.enter_context(Server(folder, url))
+        folder, url = stack.enter_context(scratch_folder()), stack.enter_context(postgres_for(database))
+        settings["admin_token"] = secrets.token_hex(20)
+        yield [
+            stack.enter_context(Server(folder / str(number), url, **settings)) for number in range(replicas)
+        ]
 
-        def completed() -> set[str]:
-            # No clean stop, so that a write which was acknowledged before its commit would be missed.
+
+def contenders_of(servers: list[Server]) -> list[Contender]:
+    tokens: dict[str, str] = {}
+
+    def register(name: str) -> str:
+        if name not in tokens:
+            tokens[name] = ok(servers[0].admin.post("/v1/agents", json={"name": name}), 201)["token"]
+        return tokens[name]
+
+    def completed() -> set[str]:
+        # No clean stop, so that a write which was acknowledged before its commit would be missed.
+        for server in servers:
             server.kill()
-            return {row[0] for row in server.sql("SELECT id FROM tasks WHERE state = 'Completed'")}
+        return {row[0] for row in servers[0].sql("SELECT id FROM tasks WHERE state = 'Completed'")}
 
-        process = psutil.Process(server.process.pid)
-        yield Contender(server.port, process, lambda name: server.agent(name).token, completed)
+    return [Contender(each.port, psutil.Process(each.process.pid), register, completed) for each in servers]
+
+
+@contextmanager
+def postgres_for(database: str) -> Iterator[str | None]:
+    """The URL of a new, durable cluster, or None for SQLite."""
+    with ExitStack() as stack:
+        yield stack.enter_context(Cluster(durable=True)).url if database == "postgresql" else None
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="taskward-bench-") as folder:
+        yield Path(folder)
 
 
 def folder_on_disk() -> str:
@@ -76,3 +121,19 @@ def folder_on_disk() -> str:
     raise SystemExit(
         "The temporary folders are in memory, where commits are free. Set TMPDIR to one on a disk."
     )
+
+
+@contextmanager
+def _uvicorn(
+    python: str | Path, app: str, environment: Mapping[str, str]
+) -> Iterator[tuple[int, subprocess.Popen[bytes]]]:
+    port = free_port()
+    command = [python, "-m", "uvicorn", app, "--port", str(port), *_UVICORN.split()]
+    with subprocess.Popen(command, env=clean_environment(**environment)) as process:
+        try:
+            until(lambda: process.poll() is not None or is_listening(port), f"{app} to listen", seconds=60)
+            if process.poll() is not None:
+                raise RuntimeError(f"{app} did not start.")
+            yield port, process
+        finally:
+            process.kill()

@@ -8,69 +8,92 @@ from bench.load import Round
 
 MEGABYTE = 1_000_000
 
+Rounds = Mapping[str, Sequence[Round]]
+"""By contender."""
+
 
 @dataclass(frozen=True)
 class Target:
-    """A figure, beside the bound that it has to keep."""
+    """A figure, beside the bound that it must keep, and perhaps a harder one to aim for."""
 
     subject: str
     measured: str
     wanted: str
     met: bool
+    aim: str = ""
+    aim_met: bool = False
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What a scenario found."""
 
-    unit: str
-    rounds: Mapping[str, Sequence[Round]]
-    """By contender. Empty where a scenario has only targets."""
-    targets: Sequence[Target]
+    tables: Sequence[str]
+    headline: Sequence[Target] = ()
+    """Its rows of the table that ends the report."""
 
 
-def share_of(rounds: Mapping[str, Sequence[Round]], contender: str, yardstick: str, least: float) -> Target:
-    share = _median_rate(rounds[contender]) / _median_rate(rounds[yardstick])
-    return Target(f"{contender} / {yardstick}", f"{share:.1%}", f"{least:.0%} or more", share >= least)
+def ratio(rounds: Rounds, contender: str, yardstick: str) -> float:
+    return median_rate(rounds[contender]) / median_rate(rounds[yardstick])
 
 
-def memory_under(rounds: Mapping[str, Sequence[Round]], contender: str, megabytes: int) -> Target:
-    peak = _peak_megabytes(rounds[contender])
-    return Target(f"{contender}, memory", f"{peak:.0f} MB", f"under {megabytes} MB", peak < megabytes)
-
-
-def render(outcome: Outcome) -> str:
-    figures = _table(
-        [outcome.unit, "Min", "Median", "Max", "p50 ms", "p99 ms", "Server MB", "Generator cores"],
-        [[contender, *_figures(rounds)] for contender, rounds in outcome.rounds.items()],
+def times(subject: str, measured: float, least: float, aim: float) -> Target:
+    return Target(
+        subject, f"{measured:.2f}×", f"{least:g}× or more", measured >= least, f"{aim:g}×", measured >= aim
     )
-    targets = _table(
-        ["Target", "Measured", "Wanted", "Met"],
-        [[row.subject, row.measured, row.wanted, "yes" if row.met else "NO"] for row in outcome.targets],
-    )
-    return f"{figures}\n\n{targets}" if outcome.rounds else targets
 
 
-def _median_rate(rounds: Sequence[Round]) -> float:
+def share(subject: str, measured: float, least: float, aim: float | None = None) -> Target:
+    higher = () if aim is None else (f"{aim:.0%}", measured >= aim)
+    return Target(subject, f"{measured:.1%}", f"{least:.0%} or more", measured >= least, *higher)
+
+
+def memory_under(subject: str, size: int, megabytes: int) -> Target:
+    return Target(subject, f"{size / MEGABYTE:,.0f} MB", f"under {megabytes} MB", size < megabytes * MEGABYTE)
+
+
+def median_rate(rounds: Sequence[Round]) -> float:
     return statistics.median(each.rate for each in rounds)
 
 
-def _peak_megabytes(rounds: Sequence[Round]) -> float:
-    return max(each.peak_memory for each in rounds) / MEGABYTE
+def peak_memory(rounds: Sequence[Round]) -> int:
+    return max(each.peak_memory for each in rounds)
+
+
+def percentile(values: Sequence[float], part: float) -> float:
+    return sorted(values)[min(int(len(values) * part), len(values) - 1)]
+
+
+def rounds_table(unit: str, rounds: Rounds) -> str:
+    return table(
+        [unit, "Min", "Median", "Max", "p50 ms", "p99 ms", "Server MB", "Server cores", "Generator cores"],
+        [[contender, *_figures(its)] for contender, its in rounds.items()],
+    )
+
+
+def targets_table(targets: Sequence[Target]) -> str:
+    heading = ["Target", "Measured", "Must reach", "Met"]
+    rows = [[row.subject, row.measured, row.wanted, "yes" if row.met else "NO"] for row in targets]
+    if any(target.aim for target in targets):
+        heading += ["Aim for", "Met"]
+        for row, target in zip(rows, targets, strict=True):
+            row += [target.aim, target.aim and ("yes" if target.aim_met else "no")]
+    return table(heading, rows)
+
+
+def table(heading: list[str], rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    lines = [heading, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def _figures(rounds: Sequence[Round]) -> list[str]:
     rates = [each.rate for each in rounds]
-    latencies = sorted(seconds for each in rounds for seconds in each.latencies.values())
+    latencies = [seconds for each in rounds for seconds in each.latencies]
     return [
-        *(f"{rate:,.0f}" for rate in (min(rates), _median_rate(rounds), max(rates))),
-        *(f"{latencies[int(len(latencies) * share)] * 1000:.1f}" for share in (0.5, 0.99)),
-        f"{_peak_megabytes(rounds):.0f}",
-        f"{max(each.generator_cores for each in rounds):.2f}",
+        *(f"{rate:,.0f}" for rate in (min(rates), median_rate(rounds), max(rates))),
+        *(f"{percentile(latencies, part) * 1000:,.1f}" for part in (0.5, 0.99)),
+        f"{peak_memory(rounds) / MEGABYTE:.0f}",
+        f"{statistics.median(each.server_cores for each in rounds):.2f}",
+        f"{statistics.median(each.generator_cores for each in rounds):.2f}",
     ]
-
-
-def _table(heading: list[str], rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-    lines = [heading, ["-" * width for width in widths], *rows]
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

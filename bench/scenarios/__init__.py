@@ -1,11 +1,13 @@
 """Every scenario, by name. To add one, write a module with a docstring and a `run`, and list it here."""
 
-from bench.scenarios import dashboard, doors, lifecycle, runners, search
+from bench.scenarios import a2a, dashboard, doors, lifecycle, runners, search
 
 SCENARIOS = {
     "lifecycle": lifecycle,
+    "a2a": a2a,
     "runners": runners,
     "search": search,
     "doors": doors,
     "dashboard": dashboard,
 }
+BY_DEFAULT = [name for name in SCENARIOS if name != "soak"]

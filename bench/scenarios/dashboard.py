@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from bench.load import Plan
-from bench.report import Outcome, Target
+from bench.report import Outcome, Target, targets_table
 from taskward.repository import schema
 from tests.support.boards import Forum, hold
 from tests.support.dashboard_links import follow
@@ -57,7 +57,7 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
                 measured = f"{many / few:.2f} ({many * 1000:.1f} ms / {few * 1000:.1f} ms)"
                 met = many <= MOST_TIMES * few
                 targets.append(Target(f"{database}, {name}", measured, f"{MOST_TIMES} or less", met))
-    return Outcome("", {}, targets)
+    return Outcome([targets_table(targets)])
 
 
 def _site_with(count: int, database: str, cluster: Cluster | None, stack: ExitStack) -> _Site:

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from bench.contenders import Contender, taskward
 from bench.load import Plan
-from bench.report import MEGABYTE, Outcome, Target
+from bench.report import MEGABYTE, Outcome, Target, targets_table
 from tests.support.servers import Caller, Server, clean_environment, ok
 
 _SAMPLES_A_ROUND = 3
@@ -29,7 +29,7 @@ def run(plan: Plan, databases: list[str]) -> Outcome:
     samples = plan.rounds * _SAMPLES_A_ROUND
     targets.append(_beside_eager("server start", _serve, samples, 0.65))
     targets.append(_beside_eager("taskward --help", _help, samples, 0.2))
-    return Outcome("", {}, targets)
+    return Outcome([targets_table(targets)])
 
 
 def _use_both_doors(server: Contender, tasks: int) -> None:

@@ -14,7 +14,7 @@ import psutil
 
 from bench.contenders import Contender, taskward
 from bench.load import Plan
-from bench.report import MEGABYTE, Outcome, Target
+from bench.report import MEGABYTE, Outcome, Target, targets_table
 from taskward import Client
 from tests.support.servers import clean_environment
 from tests.support.waiting import until
@@ -39,7 +39,7 @@ def run(plan: Plan, databases: list[str]) -> Outcome:
     targets.append(Target("idle worker, memory", f"{max(sizes):.0f} MB", "under 80 MB", max(sizes) < 80))
     measured = f"{guard / yardstick:.2f} ({guard * 1000:.0f} ms / {yardstick * 1000:.0f} ms)"
     targets.append(Target("guard / import httpx", measured, "1.5 or less", guard <= 1.5 * yardstick))
-    return Outcome("", {}, targets)
+    return Outcome([targets_table(targets)])
 
 
 def _handoffs(server: Contender, folder: Path, samples: int) -> tuple[list[float], int]:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import msgspec
 
 from bench.load import Plan
-from bench.report import Outcome, Target
+from bench.report import Outcome, Target, targets_table
 from taskward.domain.boards import searchable
 from tests.support.postgres import Cluster
 from tests.support.servers import Caller, Server, ok
@@ -91,7 +91,7 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
         measured = f"{many / few:.2f} ({many * 1000:.1f} ms / {few * 1000:.1f} ms)"
         subject = f"{database}, {MANY:,} / {FEW:,} posts"
         targets.append(Target(subject, measured, f"{MOST_TIMES} or less", many <= MOST_TIMES * few))
-    return Outcome("", {}, targets)
+    return Outcome([targets_table(targets)])
 
 
 def _search(reader: Caller) -> float:

@@ -3,25 +3,28 @@
 import dataclasses
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
 from bench.contenders import floor
 from bench.load import Plan
+from bench.rounds import measure
 from bench.scenarios import lifecycle
 
 
 def test_the_benchmark_reports_each_contender_and_target(pytestconfig):
-    options = "lifecycle --database sqlite --clients 2 --rounds 1 --seconds 1 --warm-up 0"
+    options = "lifecycle --no-peers --database sqlite --clients 2 --rounds 1 --seconds 1 --warm-up 0"
     command = [sys.executable, "-m", "bench", *options.split()]
 
     report = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
 
     rows = {line.split("|")[1].strip() for line in report.splitlines() if line.startswith("|")}
-    assert rows >= {"floor", "sqlite", "sqlite / floor", "sqlite, memory"}
+    assert rows >= {"floor", "sqlite", "Lifecycles, sqlite / floor", "Lifecycles, sqlite, memory"}
 
 
 def test_a_server_that_acknowledges_without_storing_gets_no_figure(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
     with floor() as server, pytest.raises(RuntimeError, match="the database disagrees"):
-        lifecycle.measure(dataclasses.replace(server, completed=set), Plan(2, 1, 1, 0))
+        forgetful = dataclasses.replace(server, completed=set)
+        measure(nullcontext(forgetful), lifecycle.clients, Plan(2, 1, 1, 0))

@@ -1,0 +1,1 @@
+"""What users would pick instead. These modules run in an environment of their own, `.venv` here."""
