@@ -108,6 +108,36 @@ def test_the_second_look_that_finds_nothing_new_ends_the_turn(team, looked_at):
     assert kinds(team.turn()[0]) == ["task_progress"]
 
 
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("polled_by", ["completion", "stale handoff", "cancel again"])
+def test_a_request_that_changes_nothing_cannot_be_used_to_poll(team, polled_by):
+    task, cancelled = team.working(), team.send()
+    ok(hand_off(team.coordinator, cancelled, "cancel"), 201)
+    _, model = team.turn()
+    stale = {"json": {"action": "cancel"}, "headers": {"If-Match": '"1"'}}
+    status, poll = {
+        "completion": (409, lambda: team.complete(model)),
+        "stale handoff": (412, lambda: model.post(f"{task_path(task)}/handoffs", **stale)),
+        "cancel again": (201, lambda: hand_off(model, cancelled, "cancel")),
+    }[polled_by]
+
+    assert ok(poll(), status) == ok(poll(), status)
+    refused(poll(), *NO_NEWS)
+
+    (turn,) = team.admin.walk(f"{team.path}/turns")
+    assert (turn["state"], turn["reason"]) == ("ended", "waiting_for_org_event")
+
+
+def test_a_refusal_that_tells_something_new_costs_the_turn_nothing(team):
+    task = team.working()
+    _, model = team.turn()
+    for step in range(3):
+        refused(team.complete(model), 409, "not_deliverable")
+        ok(team.worker.patch(task_path(task), json={"message": f"Step {step}", "fence": task["fence"]}))
+    finish(team.worker, task)
+    ok(team.complete(model), 201)
+
+
 def test_a_renewed_turn_lasts_and_a_lapsed_ones_facts_trigger_again(clocked_server):
     team = Team(clocked_server)
     turn, model = team.turn(leaseSeconds=100)

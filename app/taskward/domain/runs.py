@@ -222,6 +222,8 @@ class Turn(Shape, frozen=True):
     observed_revision: int
     # The version of each task that it has read.
     read: dict[str, int] = {}
+    # Digests of the latest answers to its requests that changed nothing.
+    fruitless: tuple[str, ...] = ()
     refusals: int = 0
     # It earned the run's certificate, so its token may still ask for that.
     certified: bool = False

@@ -37,13 +37,11 @@ def request_completion(
         return Completion(_certificate(tx, run), issued_now=False)
     found, outcome = _examine(tx, run), Outcome(request.outcome)
     delivering = outcome is Outcome.DELIVERED
-    if (
-        blockers := closure.against_delivery(run, found, request.work_revision)
-        if delivering
-        else found.unstopped
-    ):
+    blockers = closure.against_delivery(run, found, request.work_revision) if delivering else found.unstopped
+    if blockers:
         tx.measures.append(("certificates", "refused"))
         tx.keep()
+        turns.note_fruitless(tx, caller, outcome, run.progress.work_revision, blockers)
         reasons = ", ".join(
             f"{each.code} {each.task_id or ''}".strip() for each in blockers[:_NAMED_BLOCKERS]
         )

@@ -8,11 +8,11 @@ from taskward.domain import transitions
 from taskward.domain.authority import Action
 from taskward.domain.handoffs import DecisionRequest, Handoff, HandoffRequest, ReceiptPageRequest, StopReport
 from taskward.domain.identity import Caller
-from taskward.domain.refusals import not_found
+from taskward.domain.refusals import Refusal, not_found
 from taskward.domain.runs import Fact
 from taskward.repository import chains, directory, handoffs, tasks
 from taskward.repository.transaction import Transaction
-from taskward.services import access, cursors, endings, receipts, run_log
+from taskward.services import access, cursors, endings, receipts, run_log, turns
 from taskward.services.service import reads, writes
 from taskward.wire import Decision, Intent, State
 
@@ -26,8 +26,12 @@ def hand_off(
     versions: Collection[int] | None = None,
 ) -> wire.Receipt:
     task = access.load_to_change(tx, caller, task_id)
-    transitions.check_expectations(caller, task, None, versions)
-    rules.check_may_hand_off(caller, task, request)
+    try:
+        transitions.check_expectations(caller, task, None, versions)
+        rules.check_may_hand_off(caller, task, request)
+    except Refusal as refusal:
+        turns.note_conflict(tx, caller, refusal)
+        raise
     if task.envelope.run_id is not None:
         run_log.stored(tx, task.envelope.run_id).check_open()
     if request.to is not None:
@@ -35,7 +39,10 @@ def hand_off(
     elif request.action == "reassign" and directory.get_agent(tx, task.envelope.recipient):
         # An imported task's recipient may be registered later. One that was disabled never comes back.
         access.check_recipient(tx, task.envelope.recipient, task.envelope.team)
-    return endings.hand_off(tx, task, request, caller.name, Intent(request.action)).receipt
+    receipt = endings.hand_off(tx, task, request, caller.name, Intent(request.action)).receipt
+    if request.action == "cancel" and task.status.handoff_id == receipt.id:
+        turns.note_fruitless(tx, caller, receipt)
+    return receipt
 
 
 @writes(Action.REPORT_STOP)

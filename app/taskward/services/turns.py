@@ -1,5 +1,6 @@
 """A coordinator's turns: one for each burst of facts, with one observation for each revision."""
 
+import hashlib
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -19,6 +20,7 @@ from taskward.domain.runs import Run, Turn, TurnChange, TurnRequest
 from taskward.domain.tasks import Task
 from taskward.repository import directory, handoffs, messages, runs
 from taskward.repository.transaction import Transaction
+from taskward.repository.values import json_text
 from taskward.services import access, blocks, cursors, run_log, secrets
 from taskward.services.messages import mark_read_by_coordinator, shown
 from taskward.services.service import reads, writes
@@ -26,6 +28,9 @@ from taskward.wire import Code, CoordinatorStatus, EventType, Kind, TurnState
 
 _OBSERVED_MESSAGES = 50
 _OBSERVED_CLOSED_RECEIPTS = 20
+_KEPT_ANSWERS = 200
+_GO_ON = "Act on what you know, then end your turn. The next starts when there is news."
+_ENDED = "The turn has been ended. Stop; the next starts when there is news."
 
 
 def _replay_turn(tx: Transaction, caller: Caller, first: wire.OpenedTurn, *_: object) -> wire.OpenedTurn:
@@ -113,6 +118,29 @@ def note_reading(tx: Transaction, caller: Caller, task: Task) -> None:
     runs.put_turn(tx, replace(turn, read=turn.read | {task.id: task.version}))
 
 
+def note_conflict(tx: Transaction, caller: Caller, refusal: Refusal) -> None:
+    if refusal.task is not None:
+        note_fruitless(tx, caller, refusal.code, refusal.task.id, refusal.task.version)
+
+
+def note_fruitless(tx: Transaction, caller: Caller, *answer: object) -> None:
+    """A request that changes nothing still shows how things stand, so a turn could poll with it.
+
+    A repeat counts as a look that found nothing new. Unless that ends the turn it gets its own answer,
+    because it may be the retry of a lost reply.
+    """
+    if caller.turn is None:
+        return
+    turn, digest = _turn_of(tx, caller), hashlib.sha256(json_text(answer).encode()).hexdigest()[:16]
+    # The server's own bookkeeping, whichever action was asked for.
+    with tx.acting_as(None):
+        if digest not in turn.fruitless:
+            runs.put_turn(tx, replace(turn, fruitless=(*turn.fruitless, digest)[-_KEPT_ANSWERS:]))
+        elif _count_idling(tx, caller, turn):
+            raise Refusal(Code.COORDINATOR_NO_NEW_WORK_FACTS, f"This turn has had that answer. {_ENDED}")
+    tx.keep()
+
+
 def lapse_if_due(tx: Transaction, turn: Turn) -> Turn:
     return _end(tx, turn, TurnState.LAPSED, SWEEPER) if turn.open and not turn.holds(tx.now) else turn
 
@@ -141,16 +169,20 @@ def _end(
 
 
 def _refuse_idling(tx: Transaction, caller: Caller, turn: Turn, why: str) -> NoReturn:
+    advice = _ENDED if _count_idling(tx, caller, turn) else _GO_ON
+    raise Refusal(Code.COORDINATOR_NO_NEW_WORK_FACTS, f"{why} {advice}")
+
+
+def _count_idling(tx: Transaction, caller: Caller, turn: Turn) -> bool:
+    """Says whether this look ended the turn. The count stands although the request is refused."""
     turn = replace(turn, refusals=turn.refusals + 1)
     tx.measures.append(("observations", "refused"))
-    if turn.refusals < rules.REFUSALS_TO_END:
-        runs.put_turn(tx, turn)
-        advice = "Act on what you know, then end your turn. The next starts when there is news."
-    else:
+    if ends := turn.refusals >= rules.REFUSALS_TO_END:
         _end(tx, turn, TurnState.ENDED, caller.name, CoordinatorStatus.WAITING.value)
-        advice = "The turn has been ended. Stop; the next starts when there is news."
+    else:
+        runs.put_turn(tx, turn)
     tx.keep()
-    raise Refusal(Code.COORDINATOR_NO_NEW_WORK_FACTS, f"{why} {advice}")
+    return ends
 
 
 def _observation(tx: Transaction, run: Run) -> wire.Observation:
