@@ -53,6 +53,25 @@ def test_an_assignee_reads_the_earlier_attempts_of_its_task_and_not_the_later(se
     refused(worker.get(task_path(retry_id)), 404, "not_found")
 
 
+def test_a_holders_dependency_does_not_open_the_result_of_whoever_replaces_it(server, planner, worker):
+    successor, reviewer, tester = server.agent(), server.agent(), server.agent()
+    task = working(planner, worker)
+    own = worker.submit(worker, dependsOn=[task["id"]])
+    server.admin.submit(tester, dependsOn=[task["id"]])
+    worker.submit(reviewer, dependsOn=[task["id"]])
+    finish(worker, task, "Failed")
+    second = take(worker, reassign(planner, task)["replacementTaskId"])
+    assert reviewer.task(finish(worker, second, "Failed", output="Mine"))["output"] == "Mine"
+
+    third = take(successor, reassign(planner, second, successor)["replacementTaskId"])
+    finish(successor, third, output="Private")
+    take(worker, reassign(worker, own)["replacementTaskId"])
+
+    for shut_out in (worker, reviewer):
+        refused(shut_out.get(task_path(third)), 404, "not_found")
+    assert tester.task(third)["output"] == "Private"
+
+
 def test_depending_on_a_broadcast_does_not_open_its_winners_result(server, planner, worker, queue):
     onlooker, task = server.agent(), planner.submit("*", queue=queue)
     onlooker.submit(onlooker, dependsOn=[task["id"]])

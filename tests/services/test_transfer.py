@@ -178,6 +178,20 @@ def test_a_task_that_waited_on_a_receipt_stays_blocked_until_an_operator_decides
             assert [task.id for task in target.claim("worker-2")] == [dependent.id]
 
 
+@pytest.mark.only("sqlite")
+def test_an_import_opens_no_dependency_that_was_closed(world, new_database):
+    hidden, shown = world.send(), world.send("worker-2")
+    world.send("worker-2", "worker-2", dependsOn=[hidden.id])
+    world.send("worker-2", "planner", dependsOn=[shown.id])
+    world.do(hidden, output="Private"), world.do(shown, output="Shared")
+    with World(new_database("sqlite")).with_team() as target:
+        load(target, *transfer.export_lines(world.database))
+        assert (target.get(hidden, "worker-2").output, target.get(shown, "planner").output) == (
+            None,
+            "Shared",
+        )
+
+
 def test_an_import_cannot_fork_a_chain(world, new_database):
     task = world.task_in("Working")
     with World(new_database("sqlite")) as target:

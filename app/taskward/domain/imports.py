@@ -96,6 +96,8 @@ class Line(TaskContent):
     handoff_open: Flag = False
     plan_pending: Flag = False
     fence_floor: Counter = 0
+    # Those of `dependsOn` that its assignee may not read.
+    closed_dependencies: Annotated[list[Label], Field(max_length=500)] = []
 
     @property
     def link(self) -> Link | None:

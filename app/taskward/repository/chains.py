@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from taskward.domain.tasks import Status, Task
-from taskward.repository.schema import attempts, dependencies, tasks
+from taskward.domain.tasks import Dependency, Envelope, Status, Task
+from taskward.repository.schema import agents, attempts, dependencies, tasks
 from taskward.repository.transaction import RowWrite, Transaction
-from taskward.wire import State
+from taskward.wire import Kind, State
 
 _ADD_ATTEMPT = RowWrite(attempts)
 _ADD_DEPENDENCY = RowWrite(dependencies)
@@ -46,13 +46,42 @@ class Last(NamedTuple):
 
 def link(tx: Transaction, task: Task) -> None:
     """The key of `attempts` is what makes a fork impossible, whatever the code above does."""
-    envelope = task.envelope
+    envelope, closed = task.envelope, set[str]()
     if envelope.link is not None:
         tx.stage(
             _ADD_ATTEMPT, {"chain_id": envelope.chain_id, "attempt": envelope.attempt, "task_id": task.id}
         )
-    for chain_id, readable in {each.chain_id: each.readable for each in envelope.depends_on}.items():
+        if task.status.has_dependents and envelope.team is None:
+            _close_to_former_holders(tx, envelope)
+        closed = closed_to(tx, envelope.link.replaces, envelope.depends_on)
+    opens = {each.chain_id: each.readable and each.chain_id not in closed for each in envelope.depends_on}
+    for chain_id, readable in opens.items():
         tx.stage(_ADD_DEPENDENCY, {"chain_id": chain_id, "task_id": task.id, "readable": readable})
+
+
+def closed_to(tx: Transaction, task_id: str, depends_on: Collection[Dependency]) -> set[str]:
+    """The chains that a task waits for, but does not open to its assignee."""
+    if not depends_on:
+        return set()
+    own = (
+        dependencies.c.chain_id.in_([each.chain_id for each in depends_on]),
+        dependencies.c.task_id == task_id,
+    )
+    closed = sa.select(dependencies.c.chain_id).where(*own, ~dependencies.c.readable)
+    return {chain_id for (chain_id,) in tx.query(closed)}
+
+
+def _close_to_former_holders(tx: Transaction, replacement: Envelope) -> None:
+    """A dependency passes on its sender's right to read, and a holder's ends where its chain leaves it."""
+    sender = tasks.c.originator
+    operator = sa.exists().where(agents.c.name == sender, agents.c.kind == Kind.OPERATOR.value)
+    unentitled = sa.exists().where(
+        tasks.c.id == dependencies.c.task_id,
+        sender.not_in([replacement.originator, replacement.recipient]),
+        ~operator,
+    )
+    opened = dependencies.c.chain_id == replacement.chain_id, dependencies.c.readable
+    tx.execute(dependencies.update().where(*opened, unentitled).values(readable=False))
 
 
 def last_of(tx: Transaction, chain_ids: Collection[str]) -> dict[str, Last]:

@@ -64,6 +64,10 @@ def export_lines(database: Database) -> Iterator[bytes]:
                 fields["fenceFloor"] = task.envelope.link.fence_floor
             if task.status.handoff_id and (handoff := handoffs.of_task(tx, task.id)) and handoff.receipt.open:
                 fields["handoffOpen"] = True
+            if closed := chains.closed_to(tx, task.id, depends_on := task.envelope.depends_on):
+                fields["closedDependencies"] = [
+                    each.task_id for each in depends_on if each.chain_id in closed
+                ]
             line = msgspec.json.encode(fields)
             # Python's `splitlines`, and some editors, would end a line at these.
             for character in "\x85\u2028\u2029":
@@ -142,7 +146,11 @@ def import_lines(database: Database, lines: NumberedLines, progress: Callable[[i
 def _import(tx: Transaction, line: imports.Line) -> Task:
     sender = directory.get_agent(tx, line.originator)
     depends_on = [
-        Dependency(task_id, other.envelope.chain_id if (other := tasks.get(tx, task_id)) else task_id, True)
+        Dependency(
+            task_id,
+            other.envelope.chain_id if (other := tasks.get(tx, task_id)) else task_id,
+            readable=task_id not in line.closed_dependencies,
+        )
         for task_id in dict.fromkeys(line.depends_on)
     ]
     task = imports.imported(
