@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 from structlog.testing import capture_logs
 
+from taskward.domain.conversations import NewTarget
 from taskward.domain.files import Upload
 from taskward.domain.locks import LockRequest
 from taskward.domain.messages import NewMessage
@@ -15,7 +16,7 @@ from taskward.domain.queues import QueueDefaults, QueueName
 from taskward.domain.task_requests import NewTask, TaskPageRequest, TokenRequest
 from taskward.repository import due
 from taskward.repository.due import Chore
-from taskward.services import claims, files, locks, messages, queues, tasks
+from taskward.services import claims, conversations, files, locks, messages, queues, tasks
 from taskward.services.batch import commit_together
 from taskward.services.chores import Sweeper
 from taskward.services.clocks import Clocks, Schedule
@@ -164,6 +165,18 @@ def test_retention_deletes_old_ended_tasks_for_good_and_spares_the_rest(world):
     assert len(world.history(live)) == 2
     assert world.sql("SELECT count(*) FROM history") == [(5,)]
     assert {event.task_id for event in world.events()} == {recent.id}
+
+
+def test_retention_deletes_a_push_target_that_was_given_during_a_later_attempt(world):
+    first = world.send(to="worker-1")
+    receipt = world.hand_off("planner", first)
+    target = NewTarget(url="https://example.org/", host="example.org:443", server_url="http://localhost")
+    world.run(conversations.put_target, "planner", first.id, target)
+    world.do(receipt.replacement_task_id)
+
+    world.do_chores(Chore.DELETE_TASK)
+
+    assert world.sql("SELECT id FROM push_targets UNION ALL SELECT target_id FROM outbox") == []
 
 
 def test_after_all_events_are_pruned_no_id_is_reused_and_the_old_cursor_has_expired(world):

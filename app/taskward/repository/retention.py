@@ -70,8 +70,9 @@ def delete_task(tx: Transaction, task_id: str, cutoff: datetime) -> bool:
         if chain_ids := [dependency.chain_id for dependency in task.envelope.depends_on]:
             own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id == task.id
             tx.execute(dependencies.delete().where(*own))
-        for target in pushes.of_task(tx, task.id) if task.status.pushed else ():
-            pushes.remove(tx, target)
+        if task.status.pushed and not task.status.continued:
+            for target in pushes.of_task(tx, task.envelope.conversation_id):
+                pushes.remove(tx, target)
         for cited in task.work.file_ids:
             _uncite(tx, cited, task)
         tx.memory(tasks)[task.id] = None
