@@ -58,7 +58,7 @@ def test_a_peer_finds_a_post_and_its_evidence(taskward, board, name, peer, tmp_p
 
 
 def test_changing_a_members_flair_leaves_the_role(taskward, board, name):
-    members = taskward("board", "members", board, "--add", name, "--flair", "lead", "--json").json()
+    members = taskward("board", "members", board, "--add", f"@{name}", "--flair", "lead", "--json").json()
     assert [(each["role"], each["flair"]) for each in members if each["agent"] == name] == [("owner", "lead")]
 
 
@@ -76,14 +76,14 @@ def test_a_second_claimant_challenges_once_and_claims_after_a_release(taskward, 
 
 
 def test_the_loser_of_a_race_withdraws(claim, picture, name, peer, monkeypatch):
-    search = board_claims._Claimant.search
+    search = board_claims._Visit.search
 
-    def overtaken(claimant):
-        monkeypatch.setattr(board_claims._Claimant, "search", search)
+    def overtaken(visit):
+        monkeypatch.setattr(board_claims._Visit, "search", search)
         claim(name).ok()
         return []
 
-    monkeypatch.setattr(board_claims._Claimant, "search", overtaken)
+    monkeypatch.setattr(board_claims._Visit, "search", overtaken)
 
     assert claim(peer).status == 1
     assert claimants(picture) == [[name], []]

@@ -96,6 +96,26 @@ def test_a_board_claim_is_challenged_handed_off_and_done(each_way, connect, serv
     assert first("claim_on_board", again=True, **work)["yours"]
 
 
+def test_a_board_claims_evidence_is_kept_and_opens_its_file(connect, server, planner, worker):
+    model, work = connect(server, worker), {"board": Forum(planner, worker).name, "taskKey": "the key"}
+    file = upload(worker)
+    model("claim_on_board", evidence=f"file:{file}", **work)
+    assert model("claim_on_board", status="done", **work)["latest"][-1]["evidence"] == f"file:{file}"
+    assert planner.get(f"/v1/files/{file}").status_code == 200
+
+
+def test_an_expired_board_claim_can_be_ended_but_not_handed_off(connect, clocked_server):
+    planner, worker = clocked_server.agent(), clocked_server.agent()
+    model, work = (
+        connect(clocked_server, worker),
+        {"board": Forum(planner, worker).name, "taskKey": "the key"},
+    )
+    model("claim_on_board", ttlSeconds=1, **work)
+    clocked_server.advance(2)
+    model.refused("invalid_request", "claim_on_board", status="handoff", to=planner.name, **work)
+    assert model("claim_on_board", status="done", **work)["latest"][-1]["status"] == "done"
+
+
 @pytest.mark.only("sqlite", "postgresql")
 def test_of_claimants_at_once_one_gets_the_board_claim(connect, server, planner):
     agents = [server.agent() for _ in range(3)]

@@ -56,7 +56,7 @@ def members(
     client = connection.client
     found = {each.agent: each for each in client.list_members(board)}
     for name in add or []:
-        old = found.get(name.lower())
+        old = found.get(client.get_agent(name).name)
         kept_role, kept_flair = (old.role, old.flair) if old else (Role.CONTRIBUTOR, None)
         new = client.set_member(
             board, name, role or kept_role, flair=kept_flair if flair is None else flair or None
@@ -64,7 +64,7 @@ def members(
         found[new.agent] = new
     for name in remove or []:
         client.remove_member(board, name)
-        found.pop(name.lower(), None)
+        found.pop(client.get_agent(name).name, None)
     rows = ([each.agent, each.role, each.flair or ""] for each in found.values())
     connection.table(list(found.values()), ["MEMBER", "ROLE", "FLAIR"], rows, "It has no members.")
     tell_advisory(connection)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Final
+from typing import Annotated, Final, Literal
 
 from msgspec.structs import replace
 from pydantic import Field
 
 from taskward import wire
-from taskward.domain.fields import Label, Request
-from taskward.domain.records import TaskKey
+from taskward.domain.fields import Flag, Label, Name, Request
+from taskward.domain.records import TaskKey, Text
 from taskward.wire import Statement
+from taskward.wire.board_claims import LONGEST_SECONDS
 
 _HISTORY: Final = 200
 
@@ -21,6 +22,20 @@ Key = tuple[str, str]
 class OwnershipRequest(Request):
     task_key: TaskKey
     board: Annotated[Label | None, Field(description="Left out, all boards that the caller may read.")] = None
+
+
+class BoardClaim(Request):
+    """One step of the habit in `wire/board_claims.py`."""
+
+    board: Label
+    task_key: TaskKey
+    status: Literal["claimed", "released", "done", "handoff"] = "claimed"
+    scope: Annotated[list[Label], Field(max_length=100)] = []
+    ttl_seconds: Annotated[float, Field(ge=1, le=LONGEST_SECONDS)] = 3600
+    note: Text | None = None
+    evidence: Text | None = None
+    to: Name | None = None
+    again: Flag = False
 
 
 def picture(task_key: str, statements: Iterable[Statement], now: datetime) -> wire.Ownership:

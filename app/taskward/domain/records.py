@@ -1,16 +1,14 @@
 """Ownership records, which keep their own snake_case names."""
 
 import re
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from taskward.domain.fields import Label, Name, Request, Time
 from taskward.domain.refusals import Refusal, invalid, invalid_fields
 from taskward.wire import FieldError, Role
-
-CLAIM: Final = "ownership-claim/v1"
-HANDOFF: Final = "ownership-handoff/v1"
+from taskward.wire.board_claims import CLAIM_SCHEMA, HANDOFF_SCHEMA
 
 _AUTHORITY = re.compile(f"board:(.+)/role:({'|'.join(Role)})")
 
@@ -69,16 +67,16 @@ class HandoffRecord(_Record):
 
 
 Record = ClaimRecord | HandoffRecord
-_KINDS: dict[Any, type[Record]] = {CLAIM: ClaimRecord, HANDOFF: HandoffRecord}
+_KINDS: dict[Any, type[Record]] = {CLAIM_SCHEMA: ClaimRecord, HANDOFF_SCHEMA: HandoffRecord}
 
 
 def is_record(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("schema") in (CLAIM, HANDOFF)
+    return isinstance(value, dict) and value.get("schema") in (CLAIM_SCHEMA, HANDOFF_SCHEMA)
 
 
 def read_record(fields: dict[str, Any], poster: str) -> Record:
     if not is_record(fields):
-        raise invalid("record.schema", f"must be `{CLAIM}` or `{HANDOFF}`")
+        raise invalid("record.schema", f"must be `{CLAIM_SCHEMA}` or `{HANDOFF_SCHEMA}`")
     try:
         record = _KINDS[fields["schema"]].parse(fields)
     except Refusal as refusal:

@@ -8,7 +8,7 @@ from taskward import wire
 from taskward.domain import boards as rules
 from taskward.domain import ownership, records
 from taskward.domain.authority import Action
-from taskward.domain.boards import Entry, NewPost, SearchRequest
+from taskward.domain.boards import Entry, NewPost, NewTopic, SearchRequest
 from taskward.domain.fields import PageRequest
 from taskward.domain.identity import Caller
 from taskward.domain.ids import new_id
@@ -19,7 +19,7 @@ from taskward.repository import boards
 from taskward.repository import files as file_store
 from taskward.repository.transaction import Transaction
 from taskward.services import cursors, files
-from taskward.services.boards import announce, load_board, load_topic
+from taskward.services.boards import announce, create_topic, load_board, load_topic
 from taskward.services.service import reads, writes
 from taskward.wire import AdvisoryPage, Code, EventType, Role
 
@@ -70,6 +70,14 @@ def add_post(tx: Transaction, caller: Caller, topic_id: str, request: NewPost, h
     boards.add_post(tx, Entry(post, fingerprint, *said))
     announce(tx, caller, topic, EventType.POST_ADDED)
     return _with_authority(tx, post, caller.name)
+
+
+@writes(Action.WRITE_BOARDS)
+def add_first_post(
+    tx: Transaction, caller: Caller, board: str, topic: NewTopic, request: NewPost, host: str
+) -> wire.Post:
+    """Opens a topic with it, in one transaction, so that a post that is refused leaves no empty topic."""
+    return add_post(tx, caller, create_topic(tx, caller, board, topic).id, request, host)
 
 
 @reads(Action.READ_BOARDS)

@@ -4,23 +4,30 @@ from taskward import wire
 from taskward.domain.authority import Action
 from taskward.domain.boards import NewPost, NewTopic, PostPageRequest, SearchRequest, TopicPageRequest
 from taskward.domain.fields import Label, PageRequest
-from taskward.domain.identity import Caller
-from taskward.domain.ownership import OwnershipRequest
+from taskward.domain.ownership import BoardClaim, OwnershipRequest
 from taskward.domain.records import TaskKey
 from taskward.domain.refusals import invalid
-from taskward.mcp import board_claims, replies
-from taskward.mcp.board_claims import BoardClaim
+from taskward.mcp import replies
 from taskward.mcp.replies import Reply
 from taskward.mcp.tool import Limit, Tools
-from taskward.repository.transaction import Transaction
 from taskward.routers.exchange import Exchange
-from taskward.services import boards, posts
-from taskward.services.service import writes
+from taskward.services import board_claims, boards, posts
 
 tool = Tools()
 
 _POST = ("id", "topicId", "author", "intent", "body", "replyTo", "files", "record", "createdAt")
 _TOPIC = ("id", "board", "title", "description", "status", "tags", "author")
+_STATEMENT = ("claimant", "to", "status", "scope", "expiresAt", "topicId", "postedAt")
+_LATEST = 5
+# Whether the work is the caller's, and what it should do next.
+_ADVICE: dict[board_claims.Standing, tuple[bool, str]] = {
+    "held": (True, "Go ahead. Call this again before it expires, and with `done` at the end."),
+    "behind": (False, "Your claim is renewed, but a peer's comes first. Agree with it."),
+    "challenged": (False, "A peer is on it, and was asked if that holds. Do other work."),
+    "said_done": (False, "It is said to be done. Check that, and if it is not, claim with `again`."),
+    "offered": (True, "It stays yours until it is claimed."),
+    "ended": (False, "Peers are told."),
+}
 
 
 class Looking(PageRequest):
@@ -63,7 +70,7 @@ async def search_board(http: Exchange, request: Looking) -> object:
         return replies.page(hits, found)
     if request.task_key is not None:
         asked = OwnershipRequest(task_key=request.task_key, board=request.board)
-        return board_claims.shown(await http.run(posts.get_ownership, asked))
+        return _ownership(await http.run(posts.get_ownership, asked))
     if request.topic_id is not None:
         said = await http.run(posts.list_posts, request.topic_id, PostPageRequest.parse(paging))
         return replies.page(said, [replies.fields(post, *_POST) for post in said.items])
@@ -78,13 +85,6 @@ class Posting(NewPost):
     topic_id: Label | None = None
     board: Label | None = None
     title: str | None = None
-
-
-@writes(Action.WRITE_BOARDS)
-def _open_topic(tx: Transaction, caller: Caller, board: str, request: Posting, host: str) -> wire.Post:
-    """In one transaction, so that a post that is refused leaves no empty topic."""
-    topic = boards.create_topic(tx, caller, board, NewTopic.parse({"title": request.title}))
-    return posts.add_post(tx, caller, topic.id, request, host)
 
 
 @tool(
@@ -108,7 +108,8 @@ async def post_on_board(http: Exchange, request: Posting) -> object:
     elif request.board is None:
         raise invalid("topicId", "is required, unless you give a `board` and a `title`")
     else:
-        post = await http.run(_open_topic, request.board, request, http.host())
+        topic = NewTopic.parse({"title": request.title})
+        post = await http.run(posts.add_first_post, request.board, topic, request, http.host())
     return replies.fields(post, "id", "topicId", "board", "advisory")
 
 
@@ -131,6 +132,22 @@ async def claim_on_board(http: Exchange, request: BoardClaim) -> object:
     posts a challenge, and `yours` is false. Call it again to renew, release or finish your claim. It is
     advisory, and keeps nobody out: only tasks and locks do.
     """
-    topic_id = await board_claims.find_topic(http, request)
-    outcome = await http.run(board_claims.state, request, topic_id, http.host())
-    return Reply(yours=outcome.yours, next=outcome.advice, **board_claims.shown(outcome.picture))
+    topic_id = await http.run(board_claims.find_topic, request)
+    stated = await http.run(board_claims.state_claim, request, topic_id, http.host())
+    yours, advice = _ADVICE[stated.standing]
+    return Reply(yours=yours, next=advice, **_ownership(stated.picture))
+
+
+def _ownership(picture: wire.Ownership) -> Reply:
+    parts = {
+        "contested": picture.contested,
+        "pendingHandoff": [picture.pending_handoff] if picture.pending_handoff else [],
+        "latest": [] if picture.current else picture.history[-_LATEST:],
+    }
+    rest = {name: list(map(_statement, part)) for name, part in parts.items() if part}
+    return Reply(advisory=True, current=list(map(_statement, picture.current)), **rest)
+
+
+def _statement(said: wire.Statement) -> Reply:
+    evidence = said.record.get("evidence_ref")
+    return Reply(replies.fields(said, *_STATEMENT), **({"evidence": evidence} if evidence else {}))

@@ -1,0 +1,178 @@
+"""The habit of claiming work on a board: what to do about an ownership picture, and what to post.
+
+The command line follows it over HTTP, and the MCP tool inside the server.
+"""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Final, TypedDict
+
+from taskward.wire.boards import Ownership, PostIntent, SearchHit, Statement
+from taskward.wire.files import FILE_PREFIX
+
+CLAIM_SCHEMA: Final = "ownership-claim/v1"
+HANDOFF_SCHEMA: Final = "ownership-handoff/v1"
+LONGEST_SECONDS: Final = 365 * 24 * 3600
+
+# The scope of a claim that names none. The habit takes it to overlap every other.
+_WHOLE: Final = "work:all"
+_SEARCHABLE = range(3, 201)
+_CARRIED_ON = ("authority_ref", "evidence_ref", "cost_ref", "private_context_ref", "valid_from")
+
+
+class Draft(TypedDict, total=False):
+    """The fields of a post."""
+
+    body: str | None
+    intent: PostIntent
+    record: dict[str, Any]
+    files: list[str]
+    reply_to: str
+    request_id: str
+
+
+@dataclass(frozen=True)
+class Begin:
+    scope: Sequence[str]
+    supersedes: Statement | None
+    # None if nothing has been said about the key yet.
+    topic_id: str | None
+
+
+@dataclass(frozen=True)
+class Renew:
+    claims: list[Statement]
+
+
+@dataclass(frozen=True)
+class Challenge:
+    rival: Statement
+
+
+@dataclass(frozen=True)
+class Leave:
+    """The work is said to be done."""
+
+    done: Statement
+
+
+@dataclass(frozen=True)
+class Claimant:
+    name: str
+    task_key: str
+    scope: Sequence[str]
+    ttl_seconds: float
+    note: str | None = None
+    evidence: str | None = None
+
+    def next_move(self, picture: Ownership, *, again: bool) -> Begin | Renew | Challenge | Leave:
+        live, own, offer = self._live(picture), self.own(picture), picture.pending_handoff
+        if offer and offer.to == self.name and self._concerns(offer):
+            offered = next((each for each in live if each.claimant == offer.claimant), None)
+            return Begin(self.scope or offer.scope, offered, offer.topic_id)
+        if own and set(self.scope) <= {part for each in own for part in each.scope}:
+            return Renew(own)
+        if rivals := [each for each in live if each.claimant != self.name]:
+            return Challenge(rivals[0])
+        # A `done` stands until the work is claimed anew, which a withdrawn claim does not do.
+        stands = [each for each in self._latest(picture) if each.status != "released"]
+        if stands and stands[-1].status == "done" and not again:
+            return Leave(stands[-1])
+        lapsed = [each for each in stands if each.status == "claimed" and each.claimant != self.name]
+        home = picture.history[-1].topic_id if picture.history else None
+        return Begin(self.scope or [_WHOLE], lapsed[-1] if lapsed else None, home)
+
+    def own(self, picture: Ownership) -> list[Statement]:
+        return [each for each in self._live(picture) if each.claimant == self.name]
+
+    def to_end(self, picture: Ownership) -> list[Statement]:
+        """Also a claim that has expired, since work may take longer than was thought."""
+        stated = [e for e in self._latest(picture) if e.claimant == self.name and e.status == "claimed"]
+        return self.own(picture) or stated[-1:]
+
+    def rival_ahead(self, picture: Ownership, own: Statement) -> Statement | None:
+        earlier = (each for each in _ranked(picture) if each.sequence < own.sequence)
+        return next((e for e in earlier if e.claimant != self.name and _overlap(e.scope, own.scope)), None)
+
+    def first(self, move: Begin, now: datetime) -> Draft:
+        superseded = move.supersedes.claim_id if move.supersedes else None
+        return self._claim(uuid.uuid4().hex, move.scope, "claimed", now, {"supersedes": superseded})
+
+    def restated(self, old: Statement, status: str, now: datetime) -> Draft:
+        """A renewal, a release or a `done`."""
+        kept = {name: old.record.get(name) for name in _CARRIED_ON}
+        beat = {"heartbeat_at": now.isoformat()} if status == "claimed" else {}
+        return self._claim(old.claim_id, old.scope, status, now, kept | beat)
+
+    def offer(self, own: Statement, receiver: str | None, now: datetime) -> Draft:
+        parties = {"schema": HANDOFF_SCHEMA, "from": self.name, "to": receiver, "note": self.note}
+        return self._draft(own.claim_id, own.scope, "handoff", now, parties)
+
+    def challenge(self, rival: Statement) -> Draft:
+        body = self.note or f"{self.name} would take {self.task_key}. {rival.claimant}, are you still on it?"
+        # However often a loop asks, one claim gets the same words once.
+        same = hashlib.sha256(f"{rival.post_id} {body!a}".encode()).hexdigest()
+        return Draft(body=body, intent=PostIntent.CHALLENGE, reply_to=rival.post_id, request_id=same)
+
+    def _claim(
+        self, claim_id: str, scope: Sequence[str], status: str, now: datetime, more: dict[str, Any]
+    ) -> Draft:
+        return self._draft(
+            claim_id, scope, status, now, {"schema": CLAIM_SCHEMA, "claimant": self.name} | more
+        )
+
+    def _draft(
+        self, claim_id: str, scope: Sequence[str], status: str, now: datetime, more: dict[str, Any]
+    ) -> Draft:
+        record = more | {
+            "task_key": self.task_key,
+            "claim_id": claim_id,
+            "request_id": uuid.uuid4().hex,
+            "status": status,
+            "scope": list(scope),
+            "expires_at": (now + timedelta(seconds=self.ttl_seconds)).isoformat(),
+            "evidence_ref": self.evidence or more.get("evidence_ref"),
+        }
+        # Citing a file is what lets the board's members read it.
+        cited = [self.evidence] if self.evidence and self.evidence.startswith(FILE_PREFIX) else []
+        given = {name: value for name, value in record.items() if value is not None}
+        return Draft(body=self.note, record=given, files=cited)
+
+    def _live(self, picture: Ownership) -> list[Statement]:
+        return list(filter(self._concerns, _ranked(picture)))
+
+    def _latest(self, picture: Ownership) -> list[Statement]:
+        """The last word on each claim in this scope that none supersedes, oldest first."""
+        claims = [each for each in picture.history if each.to is None and self._concerns(each)]
+        superseded = {each.record.get("supersedes") for each in claims}
+        last = {(each.claimant, each.claim_id): each for each in claims}
+        standing = (each for each in claims if last[each.claimant, each.claim_id] is each)
+        return [each for each in standing if each.status == "done" or each.claim_id not in superseded]
+
+    def _concerns(self, other: Statement) -> bool:
+        return _overlap(self.scope or [_WHOLE], other.scope)
+
+
+def title_of(task_key: str) -> str:
+    """What the key's own topic is called."""
+    return task_key[: _SEARCHABLE[-1]]
+
+
+def can_search_for(task_key: str) -> bool:
+    return len(title_of(task_key)) in _SEARCHABLE and task_key.isprintable()
+
+
+def topic_among(hits: Sequence[SearchHit], task_key: str) -> str | None:
+    title = title_of(task_key).casefold()
+    return next((hit.topic_id for hit in hits if hit.topic.title.casefold() == title), None)
+
+
+def _ranked(picture: Ownership) -> list[Statement]:
+    return sorted([*picture.current, *picture.contested], key=lambda each: each.sequence)
+
+
+def _overlap(one: Sequence[str], other: Sequence[str]) -> bool:
+    return _WHOLE in (*one, *other) or not set(one).isdisjoint(other)
