@@ -62,12 +62,13 @@ def test_the_inbox_gives_both_verdicts_on_a_plan(taskward, doer, sent, choice, a
 
 
 def test_the_inboxs_retry_mends_a_dependency(taskward, doer, sent):
-    first = sent()
-    second = sent("Next", "--depends-on", first[-8:])
+    first, live = sent(), sent()
+    second = sent("Next", "--depends-on", first[-8:], "--depends-on", live)
     assert "reassign" in taskward("retry", first).error(3)
-    doer.reject(first)
-    with doer.claim(task_id=taskward(*offered(taskward, first)[0]).ok().strip()) as claim:
-        claim.complete("Done")
+    doer.reject(last := taskward("reassign", first).ok().strip())
+    assert offered(taskward, first) == offered(taskward, live) == []
+    for task in (taskward(*offered(taskward, last)[0]).ok().strip(), live):
+        doer.complete(doer.start(task).id, "Done")
     assert doer.claim_tasks(task_id=second)
 
 

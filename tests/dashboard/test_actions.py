@@ -43,15 +43,19 @@ def test_a_task_is_sent_found_and_cancelled(site, page, queue):
 
 def test_a_failed_task_is_retried_and_one_that_blocks_others_is_removed_from_scope(site, page):
     team = Team(site)
-    failed = finish(team.worker, team.working(), "Failed")
+    failed = finish(team.worker, team.working(subject="Build it"), "Failed")
     open_task(page, failed)
     act(page, "Retry")
     retry = site.admin.task(site.admin.task(failed)["replacedBy"])
     assert (retry["state"], retry["attempt"], retry["to"]) == ("Submitted", 2, team.worker.name)
 
-    waiting = team.send(subject=(subject := unique("subject")), dependsOn=[retry["id"]])
+    waiting = team.send(subject=(subject := unique("subject")), dependsOn=[failed["id"]])
     ok(site.admin.move(retry, "Canceled"))
+    open_task(page, waiting)
+    expect(page.get_by_role("definition").filter(has_text="Build it")).to_contain_text("Canceled")
     go(page, "Needs me")
+    cause = page.get_by_role("article").filter(has_text=subject).get_by_role("link", name="Build it")
+    expect(cause).to_have_attribute("href", f"/tasks/{retry['id']}")
     act(page, "Remove from scope", about=subject)
 
     assert site.admin.task(waiting)["removedFromScope"]

@@ -33,6 +33,9 @@ def test_an_agent_is_working_waiting_or_gone(world):
     world.advance(120)
     world.start_run()
     assert statuses() == {"planner": "coordinating", "worker-1": "working", "worker-2": "gone"}
+    [held] = world.claim("worker-2", taskId=world.send().id)
+    world.change("planner", world.change("worker-2", held, "InputRequired", fence=1), "Working")
+    assert statuses()["worker-2"] == "gone"
 
 
 def test_an_agent_may_not_oversee_and_a_rotation_ends_its_old_token(world):

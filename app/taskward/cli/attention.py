@@ -5,6 +5,8 @@ import shlex
 import shutil
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +17,7 @@ from taskward.cli.failures import Failure, Status
 from taskward.cli.views import short_id
 from taskward.client import Client
 from taskward.client.errors import CursorExpired, NotFound
-from taskward.wire import Attention, AttentionKind, Task
+from taskward.wire import Attention, AttentionKind, State, Task
 
 # A task stalls by the clock alone, with no event.
 _LOOK_ANYWAY_SECONDS = 60
@@ -99,7 +101,7 @@ def _advise(client: Client, item: Attention) -> Advice:
         if item.handoff_id:
             return _on_receipt(client, item.handoff_id)
         if item.task_id:
-            return _on_task(item.kind, client.get_task(item.task_id))
+            return _on_task(client, item.kind, client.get_task(item.task_id))
         if item.run_id:
             run, short = client.get_run(item.run_id), short_id(item.run_id)
             commands = [f'taskward run message {short} "..."', f"taskward run show {short}"]
@@ -121,10 +123,13 @@ def _on_receipt(client: Client, receipt_id: str) -> Advice:
     return Advice(what, [f"{resolve} {go_on}", f"{resolve} --keep-stopped"])
 
 
-def _on_task(kind: AttentionKind, task: Task) -> Advice:
+def _on_task(client: Client, kind: AttentionKind, task: Task) -> Advice:
     short = shlex.quote(short_id(task.id))
     name = f"{short} ({_brief(task.subject)})" if task.subject else short
     cancel = f"taskward cancel {short}"
+    # A question that was left to an agent comes to a person once it has stalled.
+    if kind is AttentionKind.STALLED and task.state is State.INPUT_REQUIRED:
+        kind = AttentionKind.PLAN if views.awaits_verdict(task) else AttentionKind.QUESTION
     match kind:
         case AttentionKind.QUESTION:
             return Advice(
@@ -138,14 +143,21 @@ def _on_task(kind: AttentionKind, task: Task) -> Advice:
         case AttentionKind.OWNER_UNKNOWN:
             return Advice(f"{name} has no provable owner.", [f"taskward reassign {short} --to NAME", cancel])
         case AttentionKind.DEPENDENCY:
-            shows = [
-                f"taskward retry {shlex.quote(short_id(each.id))}"
-                for each in task.blocked_by
-                if each.kind == "task"
-            ]
-            return Advice(f"{name} waits for a task that ended without completing.", [*shows, cancel])
+            retries = [f"taskward retry {shlex.quote(short_id(each.id))}" for each in _causes(client, task)]
+            return Advice(f"{name} waits for a task that ended without completing.", [*retries, cancel])
         case _:
             return Advice(f"{name} has not moved for an hour.", [f"taskward reassign {short}", cancel])
+
+
+def _causes(client: Client, task: Task) -> Iterator[Task]:
+    """The last attempts that it waits for in vain. Only a chain's last can be retried."""
+    for awaited in (block.id for block in task.blocked_by if block.kind == "task"):
+        with suppress(NotFound):
+            last = client.get_task(awaited)
+            while last.replaced_by:
+                last = client.get_task(last.replaced_by)
+            if not last.state.live:
+                yield last
 
 
 def _brief(value: object) -> str:

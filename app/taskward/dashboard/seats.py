@@ -34,7 +34,7 @@ class Seat:
         return hashlib.sha256(f"csrf {self.session}".encode()).hexdigest()
 
     async def form(self) -> MultiDict:
-        fields = await read_form(self.http)
+        fields = await _read_form(self.http)
         if not hmac.compare_digest(str(fields.get("csrf", "")).encode(), self.csrf.encode()):
             raise Refusal(Code.FORBIDDEN, "This form is not from your session. Load the page again.")
         return fields
@@ -84,7 +84,7 @@ async def _seated(request: Request, runtime: Public) -> Seat:
 Seated = Annotated[Seat, Depends(_seated)]
 
 
-async def read_form(http: Exchange) -> MultiDict:
+async def _read_form(http: Exchange) -> MultiDict:
     raw = await http.raw_body()
     try:
         pairs = parse_qsl(raw.decode(), errors="strict", max_num_fields=_MOST_FIELDS)

@@ -1,6 +1,7 @@
 """What each page of the dashboard shows, read in one snapshot through the API's own services."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,16 +17,19 @@ from taskward.domain.identity import Caller
 from taskward.domain.refusals import Refusal
 from taskward.domain.runs import RunPageRequest
 from taskward.domain.task_requests import TaskPageRequest
+from taskward.domain.tasks import Dependency
 from taskward.domain.visibility import view
-from taskward.repository import directory, history, sightings, tallies, task_lists
+from taskward.repository import chains, directory, history, sightings, tallies, task_lists
 from taskward.repository import handoffs as receipt_store
 from taskward.repository import messages as message_store
 from taskward.repository import runs as run_store
+from taskward.repository import tasks as task_store
 from taskward.repository.transaction import Transaction
 from taskward.services import (
     access,
     agents,
     attention,
+    blocks,
     certificates,
     cursors,
     handoffs,
@@ -34,13 +38,15 @@ from taskward.services import (
     tasks,
 )
 from taskward.services.service import Call, reads
-from taskward.wire import RunState, State
+from taskward.wire import AttentionKind, RunState, State
 
 MOST_COUNTED = 10_000
 SEARCHED_AT_FIRST = 5000
 _HOURS = 24
 _MOST_NEEDS = 100
 _MOST_SHOWN = 200
+_MOST_DEPENDENCIES = 50
+_MOST_CAUSES = 5
 _MOST_CHANGES = 10_000
 # A waiting worker asks again at least once a minute.
 _GONE_AFTER = timedelta(seconds=100)
@@ -64,6 +70,8 @@ class Need:
     run: wire.Run | None
     receipt: wire.Receipt | None
     message: wire.Message | None
+    # The last attempts that its task waits for in vain.
+    causes: list[wire.ObservedTask]
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,8 @@ class TaskStory:
     attempts: list[tuple[wire.Task, wire.Receipt | None]]
     run: wire.Run | None
     plan_pending: bool
+    # The last attempt of each chain that it depends on.
+    dependencies: list[wire.ObservedTask]
 
 
 @dataclass(frozen=True)
@@ -143,6 +153,11 @@ def needs(tx: Transaction, caller: Caller) -> list[Need]:
             return service(tx, caller, key) if key else None
         return None
 
+    def causes(item: wire.Attention) -> list[wire.ObservedTask]:
+        if item.kind is not AttentionKind.DEPENDENCY or not (task := task_store.get(tx, str(item.task_id))):
+            return []
+        return _last_attempts(tx, blocks.unmet(task), _MOST_CAUSES, only_ended=True)
+
     return [
         Need(
             item,
@@ -150,6 +165,7 @@ def needs(tx: Transaction, caller: Caller) -> list[Need]:
             found(runs.get_run, item.run_id),
             found(handoffs.get_receipt, item.handoff_id),
             found(messages.get_message, item.message_id),
+            causes(item),
         )
         for item in attention.list_attention(tx, caller, AttentionRequest(limit=_MOST_NEEDS)).items
     ]
@@ -192,7 +208,9 @@ def task_story(tx: Transaction, caller: Caller, task_id: str) -> TaskStory:
     ]
     entries, _ = history.of_tasks(tx, [stored.seq], None, _MOST_SHOWN)
     run = runs.get_run(tx, caller, task.run_id) if task.run_id else None
-    return TaskStory(task, [entry for _, _, entry in entries], attempts, run, stored.status.plan_pending)
+    dependencies = _last_attempts(tx, stored.envelope.depends_on, _MOST_DEPENDENCIES)
+    changes = [entry for _, _, entry in entries]
+    return TaskStory(task, changes, attempts, run, stored.status.plan_pending, dependencies)
 
 
 @reads(Action.OVERSEE)
@@ -224,7 +242,9 @@ def run_story(tx: Transaction, caller: Caller, run_id: str) -> RunStory:
 def presences(tx: Transaction, caller: Caller, request: PageRequest) -> wire.Page[Presence]:
     held, led, seen = defaultdict(list), defaultdict(list), sightings.of_all(tx)
     for task in tasks.list_tasks(tx, caller, TaskPageRequest(state=[State.WORKING], limit=_MOST_SHOWN)).items:
-        held[task.assignee].append(task)
+        # One that was answered, and not picked up again, shows nothing of its assignee.
+        if not task.awaiting_pickup:
+            held[task.assignee].append(task)
     for run in runs.list_runs(tx, caller, _OPEN_RUNS).items:
         led[run.coordinator].append(run)
 
@@ -241,3 +261,11 @@ def presences(tx: Transaction, caller: Caller, request: PageRequest) -> wire.Pag
         for each in page.items
     ]
     return wire.Page(found, page.next_cursor, page.has_more)
+
+
+def _last_attempts(
+    tx: Transaction, dependencies: Sequence[Dependency], most: int, *, only_ended: bool = False
+) -> list[wire.ObservedTask]:
+    lasts = chains.last_of(tx, [each.chain_id for each in dependencies]).values() if dependencies else ()
+    ids = [last.id for last in lasts if not (only_ended and last.status.state.live)]
+    return [observation.observed(task, _MOST_SHOWN) for task in task_store.get_many(tx, ids[:most])]
