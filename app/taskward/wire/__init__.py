@@ -1,6 +1,16 @@
 """What travels over HTTP. The server, its OpenAPI document and the client share these types."""
 
-from taskward.wire.agents import Agent, DashboardLink, IssuedToken, Kind, RegisteredAgent, Skill, Token
+from taskward.wire.agents import (
+    Agent,
+    DashboardLink,
+    IssuedToken,
+    Kind,
+    RegisteredAgent,
+    Skill,
+    TaskToken,
+    Token,
+)
+from taskward.wire.attention import Attention, AttentionKind
 from taskward.wire.boards import (
     AdvisoryPage,
     Board,
@@ -21,8 +31,6 @@ from taskward.wire.messages import CitedTask, Message
 from taskward.wire.problems import Blocker, Code, FieldError, Problem
 from taskward.wire.queues import Queue
 from taskward.wire.runs import (
-    Attention,
-    AttentionKind,
     Certificate,
     Citation,
     CoordinatorStatus,
@@ -34,7 +42,6 @@ from taskward.wire.runs import (
     Outcome,
     Run,
     RunState,
-    TaskToken,
     Trigger,
     Turn,
     TurnState,

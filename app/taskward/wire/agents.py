@@ -57,6 +57,15 @@ class IssuedToken(Token, frozen=True):
     token: Annotated[str, doc("Shown once: the server keeps only its hash.")]
 
 
+class TaskToken(Shape, frozen=True):
+    """For the process that does one task's work. It dies with the lease."""
+
+    id: str
+    task_id: str
+    fence: int
+    token: Annotated[str, doc("Shown once: the server keeps only its hash.")]
+
+
 class DashboardLink(Shape, frozen=True):
     """Signs a browser in as the caller, once."""
 

@@ -194,38 +194,6 @@ class Certificate(Shape, frozen=True):
     issued_at: datetime
 
 
-class TaskToken(Shape, frozen=True):
-    """For the process that does one task's work. It dies with the lease."""
-
-    id: str
-    task_id: str
-    fence: int
-    token: Annotated[str, doc("Shown once: the server keeps only its hash.")]
-
-
-class AttentionKind(StrEnum):
-    QUESTION = "question"
-    PLAN = "plan"
-    RECEIPT = "receipt"
-    RUN = "run"
-    MESSAGE = "message"
-    UNKNOWN_TASK = "unknown_task"
-    OWNER_UNKNOWN = "owner_unknown"
-    DEPENDENCY = "dependency"
-    STALLED = "stalled"
-
-
-class Attention(Shape, frozen=True):
-    """Something that needs a person."""
-
-    kind: AttentionKind
-    task_id: str | None
-    run_id: str | None
-    handoff_id: str | None
-    message_id: str | None
-    since: datetime
-
-
 def output_sha256(output: Any, artifacts: list[Artifact]) -> str:
     """SHA-256 of `{"artifacts":…,"output":…}` in UTF-8, with sorted keys and no white space."""
     result = {"artifacts": msgspec.to_builtins(artifacts), "output": output}
