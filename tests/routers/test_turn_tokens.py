@@ -23,6 +23,8 @@ ALLOWED = {
     "GET /v1/tasks/{id}",
     "POST /v1/tasks",
     "PATCH /v1/tasks/{id}",
+    "POST /v1/tasks/batch",
+    "PATCH /v1/tasks/batch",
     "POST /v1/tasks/{id}/handoffs",
     "POST /v1/runs/{id}/completion",
     "POST /v1/messages",

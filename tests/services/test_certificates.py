@@ -4,7 +4,7 @@ import pytest
 
 from taskward.domain.runs import CompletionRequest
 from taskward.services import certificates, runs
-from taskward.services.batch import commit_together
+from taskward.services.group_commit import commit_together
 from taskward.services.metrics import endings_out_of_order
 from taskward.services.repair import repair
 from taskward.services.service import Idempotency

@@ -13,7 +13,7 @@ from taskward.domain.handoffs import HandoffRequest
 from taskward.domain.refusals import Refusal
 from taskward.domain.task_requests import ClaimRequest, TaskChange, TaskPageRequest
 from taskward.services import certificates, claims, handoffs, runs, tasks
-from taskward.services.batch import commit_together
+from taskward.services.group_commit import commit_together
 
 PICK = st.integers(0, 5)
 

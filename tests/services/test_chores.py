@@ -17,9 +17,9 @@ from taskward.domain.task_requests import NewTask, TaskPageRequest, TokenRequest
 from taskward.repository import due
 from taskward.repository.due import Chore
 from taskward.services import claims, conversations, files, locks, messages, queues, tasks
-from taskward.services.batch import commit_together
 from taskward.services.chores import Sweeper
 from taskward.services.clocks import Clocks, Schedule
+from taskward.services.group_commit import commit_together
 from taskward.services.repair import repair
 from taskward.services.service import Idempotency
 from tests.support.services import World, refused

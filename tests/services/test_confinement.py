@@ -22,6 +22,8 @@ SERVICES_OPEN_TO_A_TURN = {
     "get_task",
     "send_task",
     "change_task",
+    "send_tasks",
+    "change_tasks",
     "hand_off",
     "observe",
     "request_completion",

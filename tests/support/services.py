@@ -18,8 +18,8 @@ from taskward.repository.database import Database
 from taskward.repository.due import RETENTION, Chore
 from taskward.repository.migrations import migrate
 from taskward.services import agents, certificates, claims, feed, handoffs, runs, tasks, turns
-from taskward.services.batch import commit_together
 from taskward.services.chores import Sweeper
+from taskward.services.group_commit import commit_together
 from taskward.wire import Kind
 
 TEAM = {"planner": "agent", "worker-1": "agent", "worker-2": "agent", "watcher": "observer"}

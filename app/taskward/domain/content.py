@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from taskward.domain.refusals import Refusal, invalid, quoted
+from taskward.wire import MAX_BATCH
 
 WHOLE = "request"
 
@@ -20,10 +21,32 @@ def parse_json(raw: bytes, max_nesting: int) -> Any:
     try:
         value = msgspec.json.decode(raw)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-        raise _explain(raw, max_nesting) from None
+        faults = _faults(_read_forgivingly(raw, max_nesting))
+        raise next(faults, invalid(WHOLE, "holds a number or a character that cannot be stored")) from None
     if raw.count(b"[") + raw.count(b"{") > max_nesting:
         check_nesting(value, max_nesting)
     return value
+
+
+def parse_batch(raw: bytes, field: str, max_nesting: int) -> Any:
+    """Like `parse_json`, but each item of the field's list stands alone: a bad one becomes its refusal."""
+    try:
+        return parse_json(raw, max_nesting + 2)
+    except Refusal:
+        value = _read_forgivingly(raw.removeprefix(codecs.BOM_UTF8), max_nesting)
+        if not isinstance(value, dict) or value.keys() != {field} or not isinstance(value[field], list):
+            raise
+        if len(value[field]) > MAX_BATCH:
+            return value
+        return {field: [_refusal_of(item, max_nesting) or item for item in value[field]]}
+
+
+def _refusal_of(value: Any, max_nesting: int) -> Refusal | None:
+    try:
+        check_nesting(value, max_nesting)
+    except Refusal as refusal:
+        return refusal
+    return next(_faults(value), None)
 
 
 def check_nesting(value: Any, max_nesting: int) -> None:
@@ -68,23 +91,23 @@ def _number(digits: str) -> Any:
     return _Unreadable("is a number too large to read; send it as a string") if too_large else value
 
 
-def _explain(raw: bytes, max_nesting: int) -> Refusal:
-    """Reads refused JSON again with the slower, more forgiving parser, to name the place at fault."""
+def _read_forgivingly(raw: bytes, max_nesting: int) -> Any:
+    """Reads refused JSON again with the slower parser, so as to name the place at fault."""
     try:
-        value = json.loads(
+        return json.loads(
             raw.decode(),
             parse_int=_number,
             parse_float=_number,
             parse_constant=lambda name: _Unreadable(f"is {name}, which JSON lacks; send null or a string"),
         )
     except UnicodeDecodeError as error:
-        return invalid(WHOLE, f"is not UTF-8 at byte {error.start}; encode it as UTF-8")
+        raise invalid(WHOLE, f"is not UTF-8 at byte {error.start}; encode it as UTF-8") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if error.lineno > 1 else f"column {error.colno}"
-        return invalid(WHOLE, f"is not valid JSON at {place}: {error.msg.removesuffix(' at').lower()}")
+        why = error.msg.removesuffix(" at").lower()
+        raise invalid(WHOLE, f"is not valid JSON at {place}: {why}") from None
     except RecursionError:
-        return _too_deep(WHOLE, max_nesting)
-    return next(_faults(value), invalid(WHOLE, "holds a number or a character that cannot be stored"))
+        raise _too_deep(WHOLE, max_nesting) from None
 
 
 def _faults(root: Any) -> Iterator[Refusal]:

@@ -6,6 +6,8 @@ MIB = 1024 * 1024
 
 # A page or a claim stops short of its `limit` once its tasks weigh this much.
 REPLY_BYTES = 16 * MIB
+# Tasks up to this size are read ahead, many at a time.
+LIGHT_BYTES = 16 * 1024
 # A transaction takes no more requests, or lines of an import, once they weigh this much.
 BATCH_BYTES = 8 * MIB
 

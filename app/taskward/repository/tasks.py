@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 import sqlalchemy as sa
 
 from taskward.domain.fields import CONTROL
+from taskward.domain.limits import LIGHT_BYTES
 from taskward.domain.tasks import Task
 from taskward.repository import task_rows
 from taskward.repository.dialects import KEY, Columns
@@ -13,6 +14,7 @@ from taskward.repository.schema import tasks
 from taskward.repository.transaction import RowWrite, Transaction
 
 _BY_IDS = sa.select(*task_rows.STORED).where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
+_LIGHT_BY_IDS = _BY_IDS.where(tasks.c.size <= LIGHT_BYTES)
 _WALK_ROWS = 500
 
 
@@ -42,12 +44,21 @@ _SWAP = RowWrite(
 
 def preload(tx: Transaction, task_ids: Iterable[str]) -> None:
     """Reads many tasks in one query. Each is decoded only when asked for, so a bad row fails alone."""
+    wanted = _unread(tx, task_ids)
+    rows = tx.peek_among(_BY_IDS, wanted)
+    tx.memory(tasks).update(dict.fromkeys(wanted) | {row[0]: row for row in rows})
+
+
+def preload_light(tx: Transaction, task_ids: Iterable[str]) -> None:
+    """For ids that callers chose: a thousand heavy tasks would not fit in memory."""
+    rows = tx.peek_among(_LIGHT_BY_IDS, _unread(tx, task_ids))
+    tx.memory(tasks).update((row[0], row) for row in rows)
+
+
+def _unread(tx: Transaction, task_ids: Iterable[str]) -> set[str]:
     memory = tx.memory(tasks)
     # No id holds a control character, and PostgreSQL would not even take a NUL to compare.
-    wanted = {task_id for task_id in task_ids if task_id not in memory and not CONTROL.search(task_id)}
-    rows = tx.peek_among(_BY_IDS, wanted)
-    memory.update(dict.fromkeys(wanted))
-    memory.update((row[0], row) for row in rows)
+    return {task_id for task_id in task_ids if task_id not in memory and not CONTROL.search(task_id)}
 
 
 def get(tx: Transaction, task_id: str) -> Task | None:

@@ -167,8 +167,11 @@ class Transaction:
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """One request's share of the transaction. If it raises, its writes alone are undone."""
-        self._in_attempt = True
+        """One request's share of the transaction. If it raises, its writes alone are undone.
+
+        One within another, as an item in a batch, makes what the outer one has written so far stand.
+        """
+        outer, self._in_attempt = self._in_attempt, True
         self.keep()
         try:
             yield
@@ -178,7 +181,7 @@ class Transaction:
             self._undo()
             raise
         finally:
-            self._in_attempt = False
+            self._in_attempt = outer
 
     def keep(self) -> None:
         """Makes the writes so far stand, even if the running request is then refused."""

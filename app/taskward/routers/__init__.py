@@ -2,6 +2,7 @@
 
 from taskward.routers import (
     agents,
+    batches,
     boards,
     events,
     files,
@@ -18,8 +19,9 @@ from taskward.routers.table import Route
 
 __all__ = ["ROUTES", "paths"]
 
-# Routes are tried in order, so the busiest come first.
+# Routes are tried in order, so the busiest come first. Only `batch` must come before it is taken for an id.
 ROUTES: list[Route] = [
+    *batches.route,
     *tasks.route,
     *events.route,
     *handoffs.route,

@@ -14,7 +14,8 @@ from starlette.requests import ClientDisconnect
 
 from taskward import wire
 from taskward.domain import fields
-from taskward.domain.content import parse_json
+from taskward.domain.batches import KEY_PATTERN
+from taskward.domain.content import parse_batch, parse_json
 from taskward.domain.identity import Caller, token_hash
 from taskward.domain.refusals import Refusal, invalid, quoted
 from taskward.services.runtime import Runtime
@@ -25,9 +26,11 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Fields = TypeVar("Fields", bound=fields.Request)
 
-_KEY = re.compile(rb"[\x20-\x7e]{1,255}")
+_KEY = re.compile(KEY_PATTERN.encode())
 _VERSION = re.compile(r'(?:W/)?"?([0-9]{1,18})"?')
 _MAX_QUERY_FIELDS = 100
+# The hook is for a batch, where a refusal stands for an item that could not be read.
+_canonical = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
 
 class Exchange:
@@ -75,8 +78,16 @@ class Exchange:
         """The body as JSON, whatever its content type says. An empty one has no fields."""
         limits = self.runtime.database.limits
         raw = await self.raw_body()
-        self._json = parse_json(raw, limits.nesting) if raw and not raw.isspace() else {}
+        self._json = parse_json(_or_empty(raw), limits.nesting)
         return shape.parse(self._json)
+
+    async def items(self, shape: type[fields.Request], field: str) -> list[Any]:
+        """The list in a batch's body, as it was sent. An item that can't be read is its refusal."""
+        self._json = parse_batch(
+            _or_empty(await self.raw_body()), field, self.runtime.database.limits.nesting
+        )
+        items: list[Any] = getattr(shape.parse(self._json), field)
+        return items
 
     async def raw_body(self) -> bytes:
         """The whole body, under the limit that holds at every front door."""
@@ -166,10 +177,16 @@ class Exchange:
         if not _KEY.fullmatch(key):
             raise invalid("Idempotency-Key", "must be 1 to 255 printable ASCII characters, such as a UUID")
         scope = self.request.scope
-        asked = [scope["method"], scope["path"], self.header(b"if-match"), self._json]
-        return Idempotency(
-            key.decode(), hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
-        )
+        return idempotency(key.decode(), scope["method"], scope["path"], self.header(b"if-match"), self._json)
+
+
+def idempotency(key: str, method: str, path: str, if_match: str | None, body: Any) -> Idempotency:
+    asked = _canonical([method, path, if_match, body])
+    return Idempotency(key, hashlib.sha256(asked).hexdigest())
+
+
+def _or_empty(raw: bytes) -> bytes:
+    return raw if raw and not raw.isspace() else b"{}"
 
 
 @cache

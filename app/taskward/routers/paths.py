@@ -20,6 +20,7 @@ class _Segment(Convertor[str]):
 
 _SEGMENT = _Segment()
 register_url_convertor("text", _SEGMENT)
+segment = _SEGMENT.to_string
 
 
 def routable(raw_path: bytes) -> str:
@@ -28,4 +29,4 @@ def routable(raw_path: bytes) -> str:
         parts = [unquote_to_bytes(part).decode() for part in raw_path.split(b"/")]
     except UnicodeDecodeError:
         raise invalid("path", "must be UTF-8; percent-encode each id or name as UTF-8") from None
-    return "/".join(map(_SEGMENT.to_string, parts))
+    return "/".join(map(segment, parts))

@@ -1,12 +1,10 @@
 """Turns refusals and failures into problem replies."""
 
-from http import HTTPStatus
-
 import msgspec
 from fastapi import Response
 
-from taskward import wire
 from taskward.domain.refusals import Refusal
+from taskward.services.problems import problem
 from taskward.wire import Code
 
 MEDIA_TYPE = "application/problem+json"
@@ -18,18 +16,6 @@ HEADERS = {
     Code.RATE_LIMITED: {"retry-after": "1"},
     Code.UNAVAILABLE: {"retry-after": "1"},
 }
-
-
-def problem(refusal: Refusal) -> wire.Problem:
-    code = refusal.code
-    return wire.Problem(
-        type="about:blank",
-        title=HTTPStatus(code.status).phrase,
-        status=code.status,
-        code=code,
-        detail=refusal.detail,
-        **refusal.extras,
-    )
 
 
 def problem_reply(refusal: Refusal) -> Response:

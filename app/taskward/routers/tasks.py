@@ -73,6 +73,7 @@ async def claim_tasks(http: Authenticated) -> Response:
     """Takes the caller's next tasks, direct or broadcast. Each comes Working, with a lease and a fence."""
     request = await http.body(ClaimRequest)
     call = http.bind(claims.claim, request)
+    call.count = request.limit
     return http.reply(await http.while_connected(polls.claim(http.runtime, call, request)))
 
 

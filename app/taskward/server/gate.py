@@ -12,6 +12,7 @@ from taskward.domain.refusals import Refusal, Unavailable
 from taskward.routers.paths import routable
 from taskward.routers.problems import REFUSE_WITH, problem_reply
 from taskward.services.metrics import Metrics
+from taskward.services.problems import failure
 from taskward.wire import Code
 
 log = structlog.get_logger()
@@ -69,5 +70,4 @@ class Gate:
                 self._warned_at = time.monotonic()
                 log.warning("requests_refused", cause=str(error))
             return Refusal(Code.UNAVAILABLE, f"The database is busy or out of reach. {_RETRY}")
-        log.error("request_failed", exc_info=error)
-        return Refusal(Code.INTERNAL_ERROR, "The server failed, and its log says where. Please report this.")
+        return failure(error)

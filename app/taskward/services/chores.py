@@ -17,7 +17,7 @@ from taskward.repository.database import Database
 from taskward.repository.due import Chore
 from taskward.repository.transaction import Transaction
 from taskward.services import admission, changes, endings, receipts, turns
-from taskward.services.batch import commit_together
+from taskward.services.group_commit import commit_together
 from taskward.services.locks import expire as expire_lock
 from taskward.wire import EventType, Intent
 

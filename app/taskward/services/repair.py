@@ -11,7 +11,7 @@ from taskward.repository import chains, directory, handoffs, history, intake, me
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
 from taskward.services import blocks, changes
-from taskward.services.batch import commit_together
+from taskward.services.group_commit import commit_together
 from taskward.services.messages import project as project_message
 from taskward.wire import AUTHORITY, EventType, Kind, State
 

@@ -108,13 +108,13 @@ class Runtime:
         return caller
 
     async def run(self, call: Call[R]) -> R:
-        return await (self.write(call, call.size) if call.writes else self.read(call))
+        return await (self.write(call, call.size, call.count) if call.writes else self.read(call))
 
     async def read(self, job: Callable[[Transaction], R]) -> R:
         return await self._read_in(self._readers, job)
 
-    async def write(self, job: Callable[[Transaction], R], size: int = 0) -> R:
-        return await self._in_time(self._writer.submit(job, size))
+    async def write(self, job: Callable[[Transaction], R], size: int = 0, items: int = 1) -> R:
+        return await self._in_time(self._writer.submit(job, size, items))
 
     async def _read_in(self, pool: ThreadPoolExecutor, job: Callable[[Transaction], R]) -> R:
         return await self._in_time(asyncio.get_running_loop().run_in_executor(pool, self._read_now, job))

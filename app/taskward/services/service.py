@@ -88,6 +88,8 @@ class Call(Generic[R]):
     idempotency: Idempotency | None = None
     # The bytes that its request took.
     size: int = 0
+    # The tasks that it may write.
+    count: int = 1
     replayed: bool = False
 
     @property
@@ -119,15 +121,18 @@ class Call(Generic[R]):
             replies.add(tx, key, replies.Reply(self.idempotency.fingerprint, json_text(kept)))
         return reply
 
+    def repeat(self, tx: Transaction, first: R) -> R:
+        """The answer to this call when it has been answered before."""
+        replay = self.service.replay
+        return replay(tx, self.caller, first, *self.args, **self.kwargs) if replay else first
+
     def _replay(self, tx: Transaction, first: replies.Reply, idempotency: Idempotency) -> R:
         service = self.service
         authorize(tx, self.caller, service.action)
         if first.fingerprint != idempotency.fingerprint:
             detail = "This `Idempotency-Key` was used for another request. Give each request its own key."
             raise Refusal(Code.IDEMPOTENCY_KEY_REUSED, detail)
-        reply: R = msgspec.json.decode(first.text, type=service.reply_type)
-        if service.replay is not None:
-            reply = service.replay(tx, self.caller, reply, *self.args, **self.kwargs)
-            if service.remember and (kept := json_text(service.remember(reply))) != first.text:
-                replies.amend(tx, str(self.reply_key), first._replace(text=kept))
+        reply = self.repeat(tx, msgspec.json.decode(first.text, type=service.reply_type))
+        if service.replay and service.remember and (kept := json_text(service.remember(reply))) != first.text:
+            replies.amend(tx, str(self.reply_key), first._replace(text=kept))
         return reply

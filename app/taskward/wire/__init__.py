@@ -11,6 +11,7 @@ from taskward.wire.agents import (
     Token,
 )
 from taskward.wire.attention import Attention, AttentionKind
+from taskward.wire.batches import MAX_BATCH, Result, Results
 from taskward.wire.boards import (
     AdvisoryPage,
     Board,
@@ -69,6 +70,7 @@ __all__ = [
     "AUTHORITY",
     "BROADCAST",
     "FILE_PREFIX",
+    "MAX_BATCH",
     "AdvisoryPage",
     "Agent",
     "Artifact",
@@ -118,6 +120,8 @@ __all__ = [
     "ReceiptState",
     "RegisteredAgent",
     "Resolution",
+    "Result",
+    "Results",
     "Role",
     "Run",
     "RunState",

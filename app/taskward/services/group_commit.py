@@ -27,10 +27,8 @@ def commit_together(
     """
     try:
         with database.write() as tx:
-            calls = [job for job in jobs if isinstance(job, Call)]
-            tasks.preload(tx, (task_id for call in calls for task_id in call.task_ids))
-            replies.preload(tx, filter(None, (call.reply_key for call in calls)))
-            outcomes = [_attempt(tx, job) if wanted(job) else Outcome() for job in jobs]
+            preload(tx, jobs)
+            outcomes = [attempt(tx, job) if wanted(job) else Outcome() for job in jobs]
     except Unavailable as error:
         return [Outcome(error=Unavailable(*error.args)) for _ in jobs]
     except Exception as error:
@@ -43,7 +41,14 @@ def commit_together(
     return outcomes
 
 
-def _attempt(tx: Transaction, job: Job) -> Outcome:
+def preload(tx: Transaction, jobs: Sequence[object]) -> None:
+    """Reads at once what the calls among the jobs would each read for itself."""
+    calls = [job for job in jobs if isinstance(job, Call)]
+    tasks.preload_light(tx, (task_id for call in calls for task_id in call.task_ids))
+    replies.preload(tx, filter(None, (call.reply_key for call in calls)))
+
+
+def attempt(tx: Transaction, job: Job) -> Outcome:
     try:
         with tx.attempt():
             return Outcome(job(tx))

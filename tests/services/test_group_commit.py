@@ -10,7 +10,7 @@ from taskward.domain.task_requests import ClaimRequest, NewTask, TaskChange, Tas
 from taskward.repository import tasks as task_store
 from taskward.repository.errors import SwapLost
 from taskward.services import agents, claims, tasks
-from taskward.services.batch import commit_together
+from taskward.services.group_commit import commit_together
 from taskward.services.service import Idempotency, Service
 from tests.support.services import World, refused
 
