@@ -1,3 +1,6 @@
+import pytest
+
+from taskward.cli.values import read_text
 from tests.support.programs import free_port
 from tests.support.servers import ok
 
@@ -77,3 +80,9 @@ def test_a_claim_made_here_is_fenced_once_another_has_the_task(taskward, cli_ser
     assert worker.claim(queues=[queue])
     taskward("complete", "--as", worker.name).error(3)
     assert worker.task(task)["state"] == "Working"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_file_is_read_in_the_encoding_that_its_mark_names(tmp_path, encoding):
+    (tmp_path / "output").write_text("Zeile é", encoding=encoding)
+    assert read_text(tmp_path / "output") == "Zeile é"

@@ -304,7 +304,7 @@ def test_an_operator_is_told_to_work_as_an_agent(server, work):
 def test_what_cannot_work_is_refused_before_any_request(monkeypatch, capsys, platform, arguments, advice):
     monkeypatch.setenv("TASKWARD_URL", "not a URL")
     monkeypatch.delenv("TASKWARD_OUTCOME_FILE", raising=False)
-    monkeypatch.setattr("taskward.cli.runners.sys", type("sys", (), {"platform": platform}))
+    monkeypatch.setattr("taskward.cli.supervising.sys", type("sys", (), {"platform": platform}))
 
     assert app.run(arguments.split()) == 2
     assert advice in capsys.readouterr().err

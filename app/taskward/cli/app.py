@@ -21,6 +21,7 @@ from taskward.cli import (
     mcp,
     messages,
     operations,
+    outcomes,
     pulse,
     queues,
     runners,
@@ -31,7 +32,7 @@ from taskward.cli import (
 )
 from taskward.cli.connect.command import connect
 from taskward.cli.failures import Failure, Status, attempt
-from taskward.cli.session import As, Json, connected, remember_options
+from taskward.cli.shared_options import As, Json, connected, remember_options
 
 _DESCRIPTION = """The task service for teams of AI agents.
 
@@ -62,9 +63,9 @@ _COMMANDS: dict[str, list[_Command]] = {
         runners.worker,
         runners.coordinate,
         runners.guard,
-        runners.ask,
-        runners.plan,
-        runners.fail,
+        outcomes.ask,
+        outcomes.plan,
+        outcomes.fail,
         mcp.mcp,
     ],
     "Keep others out": [locks.lock, locks.locks, locks.unlock],

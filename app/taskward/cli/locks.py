@@ -10,7 +10,7 @@ import typer
 from taskward.cli import terminal, views
 from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, NothingToDo, Status
-from taskward.cli.runners import Argv, LeaseTime, Timeout, check_options, supervise
+from taskward.cli.supervising import Argv, LeaseTime, Timeout, check_options, supervise
 from taskward.cli.values import duration
 from taskward.client.errors import Fenced, LockHeld
 from taskward.runner import environment

@@ -40,7 +40,8 @@ def task_id(client: Client, typed: str) -> str:
 
 
 def observed_task(typed: str) -> ObservedTask | None:
-    return _only(typed, turn.tasks_matching(typed))
+    seen = turn.observation()
+    return _only(typed, _matching(typed, seen.tasks)) if seen else None
 
 
 def find_run(client: Client, typed: str) -> Run:

@@ -9,16 +9,14 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from taskward.cli import terminal, text_files
+from taskward.cli import terminal, text_files, views
 from taskward.cli.failures import Failure, Status
-from taskward.cli.session import Json
+from taskward.cli.shared_options import Json
 from taskward.home import DEFAULT_HOST, DEFAULT_PORT
 
 if TYPE_CHECKING:
     from taskward.repository.database import Database
     from taskward.server.settings import Settings
-
-_NAMED = 20
 
 
 def serve(
@@ -44,7 +42,7 @@ def sweep() -> None:
             structlog.get_logger().info("swept", expire=expired)
     if sweeper.passed_over:
         raise Failure(
-            f"These tasks could not be expired, and need a look: {_some(sorted(sweeper.passed_over))}."
+            f"These tasks could not be expired, and need a look: {views.some(sorted(sweeper.passed_over))}."
         )
 
 
@@ -62,7 +60,7 @@ def repair(json: Json = False) -> None:
         if report.unknown:
             terminal.say("Nobody can claim an Unknown task. See them with `taskward list --state Unknown`.")
     if report.unreadable:
-        raise Failure(f"The intake is damaged for {_some(report.unreadable)}. Restore it from a backup.")
+        raise Failure(f"The intake is damaged for {views.some(report.unreadable)}. Restore it from a backup.")
 
 
 def import_tasks(
@@ -99,11 +97,9 @@ def import_tasks(
         counts = {"added": report.added, "present": report.present, "ownerUnknown": report.owner_unknown}
         terminal.say_json(counts)
         return
-    terminal.say(f"Imported {_tasks(report.added)}; {report.present} already there.")
+    terminal.say(f"Imported {views.count(report.added, 'task')}; {report.present} already there.")
     if report.owner_unknown:
-        terminal.say(
-            f"No owner can be proved for {report.owner_unknown}. They can expire, but nobody can move them."
-        )
+        terminal.say(f"No owner can be proved for {report.owner_unknown}. See `taskward inbox`.")
 
 
 def export_tasks(file: Annotated[Path, typer.Argument(help="Where to write. - is standard output.")]) -> None:
@@ -121,7 +117,7 @@ def export_tasks(file: Annotated[Path, typer.Argument(help="Where to write. - is
             with text_files.replacing(file) as draft, draft.open("wb") as out:
                 count = _write(export_lines(database), out)
     tell = terminal.say if file.is_file() else terminal.tell
-    tell(f"Exported {_tasks(count)}. Agents, history, runs and receipts do not move with them.")
+    tell(f"Exported {views.count(count, 'task')}. Agents, history, runs and receipts do not move with them.")
 
 
 def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy.")]) -> None:
@@ -183,11 +179,3 @@ def _write(lines: Iterator[bytes], out: IO[bytes]) -> int:
 
 def _no_bar(total: int) -> bool:
     return total < 1000 or not sys.stderr.isatty()
-
-
-def _tasks(count: int) -> str:
-    return f"{count} task" if count == 1 else f"{count} tasks"
-
-
-def _some(ids: list[str]) -> str:
-    return ", ".join(ids[:_NAMED]) + (f" and {len(ids) - _NAMED} more" if len(ids) > _NAMED else "")

@@ -9,7 +9,6 @@ from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, Status
 from taskward.cli.values import duration
 from taskward.cli.views import span
-from taskward.client.errors import NotFound
 from taskward.wire import Queue
 
 
@@ -31,10 +30,7 @@ def set_(
     """
     if ttl is None and warn_before is None and max_attempts is None:
         raise Failure("Give --ttl, --warn-before or --max-attempts.", Status.USAGE)
-    try:
-        old = connection.client.get_queue(name)
-    except NotFound:
-        old = Queue(name, None, None, None)
+    old = connection.client.get_queue(name)
     queue = connection.client.set_queue(
         name,
         default_ttl_seconds=old.default_ttl_seconds if ttl is None else ttl or None,

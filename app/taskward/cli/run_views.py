@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from taskward.cli import terminal, views
-from taskward.cli.terminal import Styled
+from taskward.cli.terminal import Cell, Styled
 from taskward.cli.views import short_id
 from taskward.wire import Blocker, Certificate, Citation, CoordinatorStatus, Outcome, Receipt, Run, RunState
+
+HEADINGS = ["ID", "STATE", "COORDINATOR", "TASKS", "STARTED", "GOAL"]
 
 _OUTCOMES = {Outcome.DELIVERED: "green", Outcome.FAILED: "red", Outcome.CANCELLED: "dim"}
 _NEEDS = {
@@ -40,21 +42,9 @@ def certified(certificate: Certificate) -> str:
     return f"{certificate.outcome}, by certificate {short_id(certificate.id)}"
 
 
-def say_runs(runs: Iterable[Run]) -> None:
-    terminal.say_table(
-        ["ID", "STATE", "COORDINATOR", "TASKS", "STARTED", "GOAL"],
-        (
-            [
-                short_id(r.id),
-                _state(r),
-                r.coordinator,
-                str(r.task_count),
-                views.relative(r.created_at),
-                r.goal[:200],
-            ]
-            for r in runs
-        ),
-    )
+def row(run: Run) -> list[Cell]:
+    started = views.relative(run.created_at)
+    return [short_id(run.id), _state(run), run.coordinator, str(run.task_count), started, run.goal[:200]]
 
 
 def say_run(

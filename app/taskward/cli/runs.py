@@ -16,8 +16,6 @@ from taskward.client.endpoint import coordinated_run
 from taskward.client.errors import NotDeliverable
 from taskward.wire import Outcome, RunState
 
-_NAMED = 10
-
 OwnRun = Annotated[str | None, typer.Argument(metavar="RUN", help="Needless under `taskward coordinate`.")]
 
 
@@ -51,8 +49,9 @@ def start(
         return connection.result(run, run.id)
     terminal.say(f"Started run {short_id(run.id)}. Give each agent its command:")
     terminal.say(f"  taskward coordinate --as {run.coordinator} --run {run.id} -- CMD")
+    check = " --check SHELL" * run.require_check
     for name in run.members:
-        terminal.say(f"  taskward worker --as {name} --run {run.id} -- CMD")
+        terminal.say(f"  taskward worker --as {name} --run {run.id}{check} -- CMD")
     return None
 
 
@@ -63,14 +62,7 @@ def list_(
 ) -> None:
     """List runs, newest first."""
     found = list(connection.client.list_runs(state=state or None, limit=limit + 1))
-    if connection.json:
-        terminal.say_json(found[:limit])
-    elif found:
-        run_views.say_runs(found[:limit])
-    else:
-        terminal.tell("No runs found.")
-    if len(found) > limit:
-        terminal.tell(f"There are more than these {limit}. Raise --limit.")
+    connection.table(found, run_views.HEADINGS, map(run_views.row, found), "No runs found.", limit)
 
 
 def show(connection: Connection, run_id: RunId) -> None:
@@ -154,7 +146,7 @@ def complete(
     try:
         certificate = client.complete_run(chosen, revision, summary=summary, outcome=asked)
     except NotDeliverable as refusal:
-        reasons = _some([run_views.blocker(each) for each in refusal.blockers])
+        reasons = views.some([run_views.blocker(each) for each in refusal.blockers], "; ")
         raise Failure(f"The run cannot close, and goes on: {reasons}.") from None
     connection.result(certificate, f"Run {short_id(chosen)}: {run_views.certified(certificate)}.")
     if certificate.outcome is not asked:
@@ -206,7 +198,3 @@ def _own(connection: Connection, typed: str | None) -> str:
 
 def _see(run_id: str) -> str:
     return f"`taskward run show {short_id(run_id)}` lists any stop that is not confirmed yet."
-
-
-def _some(reasons: list[str]) -> str:
-    return "; ".join(reasons[:_NAMED]) + (f"; and {len(reasons) - _NAMED} more" * (len(reasons) > _NAMED))

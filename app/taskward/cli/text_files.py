@@ -69,10 +69,13 @@ def replacing(file: Path) -> Iterator[Path]:
         Path(name).unlink(missing_ok=True)
 
 
+def marked_encoding(start: bytes) -> str | None:
+    return next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
+
+
 def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
+    if marked := marked_encoding(start):
+        return marked
     # With no mark, UTF-16 shows in the zero byte of its first character.
     if len(start) > 1 and 0 in start[:2]:
         return "utf-16-be" if start[0] == 0 else "utf-16-le"

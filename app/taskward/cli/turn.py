@@ -7,7 +7,7 @@ import msgspec
 
 from taskward.cli import text_files
 from taskward.client.endpoint import coordinated_run
-from taskward.wire import Observation, ObservedTask
+from taskward.wire import Observation
 
 
 def observation() -> Observation | None:
@@ -24,12 +24,6 @@ def keep(newer: Observation) -> None:
     if file := _file():
         with text_files.replacing(file) as draft:
             draft.write_bytes(msgspec.json.encode(newer))
-
-
-def tasks_matching(typed: str) -> list[ObservedTask]:
-    seen = observation()
-    tasks = seen.tasks if seen and typed else []
-    return [task for task in tasks if task.id.startswith(typed) or task.id.endswith(typed)]
 
 
 def _file() -> Path | None:

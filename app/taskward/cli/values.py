@@ -1,6 +1,5 @@
 """Reads what people type: durations, states, JSON, and text from a file."""
 
-import codecs
 import json
 import math
 import re
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from taskward.cli.failures import Failure, Status
+from taskward.cli.text_files import STANDARD_STREAM, marked_encoding
 from taskward.wire import State
 
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -84,8 +84,8 @@ def read_body(body: str | None, file: Path | None, flag: str = "--body") -> str 
 def read_text(file: Path) -> str:
     """A file as editors save it, or for `-` standard input."""
     try:
-        raw = sys.stdin.buffer.read() if str(file) == "-" else file.expanduser().read_bytes()
-        return raw.decode("utf-16" if raw.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
+        raw = sys.stdin.buffer.read() if file == STANDARD_STREAM else file.expanduser().read_bytes()
+        return raw.decode(marked_encoding(raw) or "utf-8-sig")
     except OSError as error:
         raise Failure(f"Cannot read {file}: {error.strerror}. Check the path.", Status.USAGE) from None
     except UnicodeDecodeError as error:

@@ -10,6 +10,7 @@ from taskward.cli.terminal import Cell, Styled
 from taskward.cli.values import UNITS
 from taskward.wire import BROADCAST, Artifact, Check, HistoryEntry, Priority, Receipt, State, Task
 
+_NAMED = 10
 _STYLES = {
     State.WORKING: "cyan",
     State.INPUT_REQUIRED: "bold yellow",
@@ -29,6 +30,11 @@ def short_id(task_id: str) -> str:
 
 def count(number: int, thing: str) -> str:
     return f"{number} {thing}{'s' * (number != 1)}"
+
+
+def some(things: list[str], between: str = ", ") -> str:
+    more = [f"and {len(things) - _NAMED} more"] if len(things) > _NAMED else []
+    return between.join([*things[:_NAMED], *more])
 
 
 def span(seconds: float | None) -> str:

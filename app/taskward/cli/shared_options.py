@@ -1,4 +1,4 @@
-"""The options that commands share, `--as` and `--json`, and the session that they open."""
+"""The options that commands share, `--as` and `--json`."""
 
 import inspect
 from collections.abc import Callable
