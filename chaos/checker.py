@@ -1,0 +1,83 @@
+"""Judges a history: which rules it breaks, and which it never put to the test."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from chaos import rules
+from chaos.history import History
+
+
+@dataclass(frozen=True)
+class Rule:
+    breaks: Callable[[History], Iterator[str]]
+    # What must each have happened for a pass to mean anything.
+    needs: tuple[str, ...] = ()
+    # It may fail on a starved machine, or for a bug that breaks no promise.
+    strict_only: bool = False
+
+
+RULES = {
+    "stored": Rule(rules.stored, ("tasks", "writes failed by a full disk")),
+    "once": Rule(rules.once, ("retries answered by a replay",)),
+    "one-owner": Rule(rules.one_owner, ("claims lost to a rival",)),
+    "one-execution": Rule(rules.one_execution, ("commands replaced while writing",)),
+    "one-holder": Rule(rules.one_holder, ("locks refused", "locks passed between commands")),
+    "events": Rule(rules.events, ("events read", "streams resumed", "pages asked for again")),
+    "evidence": Rule(rules.evidence, ("runs delivered", "deliveries refused")),
+    "nothing-hangs": Rule(rules.nothing_hangs, ("leases lapsed",)),
+    "stopped-in-time": Rule(rules.stopped_in_time, ("locks lost by a command",), strict_only=True),
+    "no-surprises": Rule(rules.no_surprises, strict_only=True),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    broken: dict[str, list[str]]
+    untested: dict[str, list[str]]
+    counts: Counter[str]
+    faults: Counter[str]
+    strict: bool
+
+    @property
+    def passed(self) -> bool:
+        if self.strict:
+            return not (self.broken or self.untested)
+        return all(RULES[name].strict_only for name in self.broken)
+
+
+def check(history: History, *, strict: bool) -> Verdict:
+    counts = history.counts + _counted(history)
+    broken = {name: list(rule.breaks(history)) for name, rule in RULES.items()}
+    untested = {name: [need for need in rule.needs if not counts[need]] for name, rule in RULES.items()}
+    return Verdict(
+        {name: found for name, found in broken.items() if found},
+        {name: lacking for name, lacking in untested.items() if lacking},
+        counts,
+        history.faults,
+        strict,
+    )
+
+
+def _counted(history: History) -> Counter[str]:
+    final = history.final
+    handed_off = {task.id for task in final.tasks if task.state == "Canceled"}
+    replaced = 0
+    for lines in history.chain_files.values():
+        cut_short = {line.task_id for line in lines} - {line.task_id for line in lines if line.result}
+        replaced += len((cut_short & handed_off) - {line.task_id for line in lines[-1:]})
+    fences = [{line.fence for line in lines} for lines in history.lock_files.values()]
+    return Counter(
+        {
+            "tasks": len(final.tasks),
+            "commands run": sum(len({line.fence for line in each}) for each in history.chain_files.values()),
+            "commands replaced while writing": replaced,
+            "locks granted over HTTP": len(history.holds),
+            "locks passed between commands": sum(len(each) - 1 for each in fences if each),
+            "locks lost by a command": len(rules.expired_grants(history) & set().union(*fences)),
+            "events read": sum(len(reading.events) for reading in history.readings.values()),
+            "runs delivered": sum(each.outcome == "delivered" for each in final.certificates),
+            "leases lapsed": sum(task.reason == "lease_lapsed" for task in final.tasks),
+            "items left for a person": len(final.attention),
+        }
+    )

@@ -1,0 +1,200 @@
+"""What goes wrong. Each fault mends itself before it returns, and says whether it hit anything."""
+
+import asyncio
+import signal
+import subprocess
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from random import Random
+
+import psutil
+
+from chaos.processes import Runner, children, ended, limit_files
+from chaos.proxy import Proxy
+from chaos.stage import ADMIN, LEASE_SECONDS, Stage
+
+Fault = Callable[[Stage, Random], Awaitable[bool]]
+
+
+async def end_servers(number: int, count: int, stage: Stage, random: Random) -> bool:
+    replicas = random.sample(stage.replicas, count)
+    for replica in replicas:
+        replica.process.send_signal(number)
+    for replica in replicas:
+        await ended(replica.process)
+    await asyncio.gather(*(replica.start() for replica in replicas))
+    return True
+
+
+async def freeze_server(stage: Stage, random: Random) -> bool:
+    with _frozen(random.choice(stage.replicas).process):
+        await stage.rest(random.uniform(1, 5))
+    return True
+
+
+async def fill_disk(stage: Stage, random: Random) -> bool:
+    """Of the database. With SQLite the servers' logs are on it too."""
+    servers = [replica.process.pid for replica in stage.replicas]
+    limit = stage.database.limit_files if stage.database else partial(limit_files, servers)
+    failed = 0
+    await asyncio.to_thread(limit, full=True)
+    try:
+        for _ in range(random.randint(4, 10)):
+            body = {"defaultTtlSeconds": random.randint(1, 10**6)}
+            reply = await stage.api.attempt(ADMIN, "PUT", "/v1/queues/probe", body, stage.api.new_key(), 2)
+            failed += reply is not None and reply.status == 503
+            await asyncio.sleep(0.2)
+    finally:
+        await asyncio.to_thread(limit, full=False)
+    if stage.database:
+        # It panics when it can't write its log, and gives up when its recovery can't either.
+        await asyncio.to_thread(stage.database.stop)
+        await asyncio.to_thread(stage.database.start)
+    stage.history.counts["writes failed by a full disk"] += failed
+    return failed > 0
+
+
+async def restart_database(immediate: bool, stage: Stage, random: Random) -> bool:
+    assert stage.database
+    await asyncio.to_thread(stage.database.stop if immediate else stage.database.shut_down)
+    await stage.rest(random.uniform(0, 1))
+    await asyncio.to_thread(stage.database.start)
+    return True
+
+
+async def cut(proxies: Callable[[Stage], list[Proxy]], stage: Stage, random: Random) -> bool:
+    count = 0
+    for _ in range(random.randint(1, 4)):
+        count += sum(proxy.cut() for proxy in proxies(stage))
+        await stage.rest(random.uniform(0.05, 0.4))
+    return count > 0
+
+
+async def lose_replies(
+    proxies: Callable[[Stage], list[Proxy]], share: float, silently: bool, stage: Stage, random: Random
+) -> bool:
+    before = sum(proxy.replies_lost for proxy in proxies(stage))
+    with ExitStack() as stack:
+        for proxy in proxies(stage):
+            stack.enter_context(proxy.losing(share, silently=silently))
+        await stage.rest(random.uniform(1, 3))
+    return sum(proxy.replies_lost for proxy in proxies(stage)) > before
+
+
+async def kill(
+    verb: str, stage: Stage, random: Random, *, runner: bool = True, keepers: bool = False
+) -> bool:
+    if not (busy := await _busy(stage, stage.runners[verb], random)):
+        return False
+    victims = children(busy) if keepers else []
+    if runner:
+        busy.kill()
+    for keeper in victims:
+        with suppress(psutil.NoSuchProcess):
+            keeper.kill()
+    return True
+
+
+async def freeze(verb: str, longest: float, stage: Stage, random: Random) -> bool:
+    if not (busy := await _busy(stage, stage.runners[verb], random)):
+        return False
+    with _frozen(busy):
+        await stage.rest(random.uniform(LEASE_SECONDS, longest))
+    return True
+
+
+async def fill_workers_disk(stage: Stage, random: Random) -> bool:
+    if not (busy := await _busy(stage, stage.runners["worker"], random)):
+        return False
+    await asyncio.to_thread(limit_files, [busy.pid, *(each.pid for each in children(busy))], full=True)
+    await stage.rest(random.uniform(1, 3))
+    if busy.poll() is None:
+        await asyncio.to_thread(limit_files, [busy.pid], full=False)
+    return True
+
+
+def _http(stage: Stage) -> list[Proxy]:
+    return stage.http_proxies
+
+
+def _sql(stage: Stage) -> list[Proxy]:
+    return stage.database_proxies
+
+
+# The faults of one series come one after another, and the series run at once.
+_SERIES: dict[str, dict[str, Fault]] = {
+    "servers": {
+        "kill a server": partial(end_servers, signal.SIGKILL, 1),
+        "kill both servers": partial(end_servers, signal.SIGKILL, 2),
+        "restart a server": partial(end_servers, signal.SIGTERM, 1),
+        "freeze a server": freeze_server,
+        "fill the database's disk": fill_disk,
+        "restart PostgreSQL": partial(restart_database, False),
+        "stop PostgreSQL immediately": partial(restart_database, True),
+    },
+    "network": {
+        "cut HTTP connections": partial(cut, _http),
+        "drop HTTP replies": partial(lose_replies, _http, 0.3, False),
+        "withhold HTTP replies": partial(lose_replies, _http, 0.3, True),
+        "cut PostgreSQL's connections": partial(cut, _sql),
+        "drop PostgreSQL's replies": partial(lose_replies, _sql, 0.03, False),
+    },
+    "workers": {
+        "kill a worker": partial(kill, "worker"),
+        "kill a worker's keepers": partial(kill, "worker", runner=False, keepers=True),
+        "kill a worker and its keepers": partial(kill, "worker", keepers=True),
+        # Sometimes beyond a receipt's 10 seconds.
+        "freeze a worker": partial(freeze, "worker", 14),
+        "fill a worker's disk": fill_workers_disk,
+    },
+    "other runners": {
+        "kill a coordinator": partial(kill, "coordinate"),
+        "freeze a coordinator": partial(freeze, "coordinate", LEASE_SECONDS + 2),
+        "kill a lock's holder": partial(kill, "lock"),
+        "freeze a lock's holder": partial(freeze, "lock", LEASE_SECONDS + 3),
+    },
+}
+KINDS = [kind for series in _SERIES.values() for kind in series]
+
+
+async def inflict(stage: Stage) -> None:
+    """Returns once the stage is calm, and the last fault is mended."""
+    only = stage.plan.without.faults if stage.plan.without else KINDS
+    async with asyncio.TaskGroup() as group:
+        for name, series in _SERIES.items():
+            kinds = [kind for kind in series if kind in only and (stage.database or "PostgreSQL" not in kind)]
+            if kinds:
+                group.create_task(_deal(stage, name, kinds))
+
+
+async def _deal(stage: Stage, series: str, kinds: list[str]) -> None:
+    """In shuffled rounds, so that every kind comes before any comes again."""
+    random, clock = stage.plan.random(series), asyncio.get_running_loop().time
+    while True:
+        for kind in random.sample(kinds, len(kinds)):
+            await stage.rest(stage.plan.pause * random.uniform(0.3, 1.7))
+            if stage.calm.is_set():
+                return
+            began = clock()
+            hit = await _SERIES[series][kind](stage, Random(random.random()))
+            stage.history.faults[kind] += hit
+            stage.note(f"{kind}: {'over' if hit else 'hit nothing'} after {clock() - began:.1f} s")
+
+
+async def _busy(stage: Stage, runners: Iterable[Runner], random: Random) -> subprocess.Popen[bytes] | None:
+    """A runner that has a command running, if there is one within some seconds."""
+    for _ in range(60):
+        if busy := [runner.process for runner in runners if children(runner.process)]:
+            return random.choice(busy)
+        await stage.rest(0.1)
+    return None
+
+
+@contextmanager
+def _frozen(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)

@@ -1,0 +1,175 @@
+"""The guards that a trial can go without. The product has no switch for that: a copy of it is patched."""
+
+import importlib
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import taskward
+from chaos import removals
+
+_PACKAGE = Path(taskward.__file__).parent
+_PATCH = """
+import sys
+sys.path.append({root!r})
+import chaos.removals
+{seam} = chaos.removals.{removal}({seam})
+"""
+
+
+class SeamGone(Exception):
+    pass
+
+
+class Patch(NamedTuple):
+    module: str
+    seam: str
+    removal: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Guard:
+    name: str
+    change: str
+    # The rule that must notice.
+    rule: str
+    patches: Sequence[Patch]
+    # The only faults of its trial: those that bring the lack to light.
+    faults: Sequence[str] = ()
+    database: str | None = None
+    seconds: float = 20
+
+
+_NO_LOCK = [
+    Patch("repository.dialects", "Postgresql.begin_write", removals.take_no_lock),
+    Patch("repository.transaction", "Transaction.next_event_id", removals.number_by_the_clock),
+]
+_GUARDS = [
+    Guard(
+        "reply-after-commit",
+        "A write is answered before its commit",
+        "stored",
+        [Patch("services.runtime", "Runtime.write", removals.reply_at_once)],
+        ["fill the database's disk", "kill both servers"],
+    ),
+    Guard(
+        "durable-commit",
+        "PostgreSQL's `synchronous_commit` is off",
+        "stored",
+        [Patch("repository.dialects", "Postgresql.begin_write", removals.commit_lazily)],
+        ["stop PostgreSQL immediately"],
+        "postgresql",
+    ),
+    Guard(
+        "final-states",
+        "A task that has ended can end again",
+        "stored",
+        [Patch("domain.transitions", "_check_move", removals.let_ended_tasks_move)],
+    ),
+    Guard(
+        "idempotency",
+        "`Idempotency-Key` is ignored",
+        "once",
+        [Patch("routers.exchange", "idempotency", removals.nothing)],
+        ["drop HTTP replies"],
+    ),
+    Guard(
+        "first-claim-wins",
+        "A Working task can be claimed again",
+        "one-owner",
+        [Patch("domain.transitions", "_check_move", removals.let_anyone_claim)],
+    ),
+    Guard(
+        "write-lock",
+        "Writers take no lock, and number events by the clock",
+        "events",
+        _NO_LOCK,
+        database="postgresql",
+    ),
+    Guard(
+        "compare-and-swap",
+        "The same, and an update ignores version and state",
+        "one-owner",
+        [*_NO_LOCK, Patch("repository.tasks", "_SWAP.update", removals.swap_blindly)],
+        database="postgresql",
+    ),
+    Guard(
+        "wait-for-release",
+        "An open receipt holds no replacement back",
+        "one-execution",
+        [Patch("repository.handoffs", "open_in_chain", removals.empty)],
+    ),
+    Guard(
+        "stop-before-release",
+        "A worker says `released` before its command has stopped",
+        "one-execution",
+        [Patch("runner.attempts", "Attempt._watch", removals.release_at_once)],
+    ),
+    Guard(
+        "whole-tree",
+        "A keeper stops the command, but not its descendants",
+        "one-execution",
+        [Patch("runner.keeper", "_Keeper._living", removals.see_only_the_child)],
+    ),
+    Guard(
+        "lock-exclusion",
+        "A lock that is held is granted again",
+        "one-holder",
+        [Patch("services.locks", "expire", removals.take_every_grant_for_expired)],
+    ),
+    Guard(
+        "keepers-deadline",
+        "A command runs on when its lease is not renewed",
+        "stopped-in-time",
+        [Patch("runner.leases", "Lease.dead_by", removals.never_due)],
+        ["freeze a lock's holder"],
+        seconds=60,
+    ),
+    Guard(
+        "validation",
+        "Nothing blocks a certificate",
+        "evidence",
+        [Patch("domain.closure", "against_delivery", removals.empty)],
+    ),
+    Guard(
+        "lease-lapse",
+        "Leases never lapse",
+        "nothing-hangs",
+        [Patch("domain.transitions", "lapse", removals.nothing)],
+    ),
+    Guard(
+        "attention-list",
+        "The attention list is always empty",
+        "nothing-hangs",
+        [Patch("repository.attention", "page", removals.empty)],
+        ["kill a worker and its keepers"],
+    ),
+]
+GUARDS = {guard.name: guard for guard in _GUARDS}
+
+
+def check_seams(guard: Guard) -> None:
+    for module, seam, _ in guard.patches:
+        try:
+            attrgetter(seam)(importlib.import_module(f"taskward.{module}"))
+        except (ImportError, AttributeError):
+            raise SeamGone(
+                f"The guard {guard.name} is taken out at {seam} in taskward.{module}, which is gone. "
+                "Give it its new place in chaos/guards.py."
+            ) from None
+
+
+def copy_without(guard: Guard, folder: Path) -> Path:
+    """Returns the folder for PYTHONPATH. A patch ends its module, so every importer gets it."""
+    check_seams(guard)
+    package = shutil.copytree(_PACKAGE, folder / "app" / "taskward")
+    shutil.copytree(_PACKAGE.parents[1] / "alembic", folder / "alembic")
+    for module, seam, removal in guard.patches:
+        with package.joinpath(*module.split(".")).with_suffix(".py").open("a") as source:
+            source.write(
+                _PATCH.format(root=str(Path(__file__).parents[1]), seam=seam, removal=removal.__name__)
+            )
+    return package.parent

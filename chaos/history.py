@@ -1,0 +1,171 @@
+"""All that the checker may read: what clients saw, what commands wrote, and the final state.
+
+The shapes are the harness's own, so that a fault in the product's types can't hide itself.
+"""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct, field
+
+LIVE = ("Submitted", "Working", "InputRequired")
+
+
+class Shown(Struct, rename="camel", omit_defaults=True, gc=False):
+    """Something that the API shows, cut down to the fields that a rule needs."""
+
+
+class Block(Shown):
+    kind: str
+    id: str
+
+
+class Task(Shown):
+    id: str
+    state: str
+    version: int
+    chain_id: str
+    attempt: int = 1
+    subject: str | None = None
+    input: Any = None
+    assignee: str | None = None
+    fence: int = 0
+    output: Any = None
+    artifacts: list[dict[str, Any]] = []
+    check: dict[str, Any] | None = None
+    run_id: str | None = None
+    max_attempts: int = 1
+    reason: str | None = None
+    replaced_by: str | None = None
+    handoff_id: str | None = None
+    blocked_by: list[Block] = []
+
+
+class Event(Shown, frozen=True):
+    id: int
+    type: str
+    actor: str = ""
+    task_id: str | None = None
+    version: int | None = None
+    state: str | None = None
+    assignee: str | None = None
+    lock_name: str | None = None
+
+
+class Receipt(Shown):
+    id: str
+    task_id: str
+    state: str
+    open: bool
+    run_id: str | None = None
+    replacement_task_id: str | None = None
+    released_at: str | None = None
+
+
+class Run(Shown):
+    id: str
+    goal: str
+    state: str
+    outcome: str | None = None
+
+
+class Evidence(Shown):
+    task_id: str
+    assignee: str
+    output_sha256: str
+
+
+class Certificate(Shown):
+    id: str
+    run_id: str
+    outcome: str
+    evidence: list[Evidence]
+
+
+class Attention(Shown):
+    kind: str
+    task_id: str | None = None
+    run_id: str | None = None
+    handoff_id: str | None = None
+
+
+class Answer(Struct, gc=False):
+    """What one successful reply to an idempotency key named."""
+
+    key: str
+    ids: list[str]
+
+
+class Win(Struct, gc=False):
+    """A claim was told that it holds a task."""
+
+    task_id: str
+    agent: str
+    fence: int
+    key: str
+
+
+class Hold(Struct):
+    """A grant over HTTP. The first two times are the server's, and the others the clients' shared clock."""
+
+    name: str
+    fence: int
+    acquired_at: float
+    expires_at: float
+    heard_at: float
+    let_go_at: float | None = None
+
+
+class Line(Struct, gc=False):
+    """One append by a command, to the file of its chain or its lock. The last of a task has its result."""
+
+    fence: int
+    task_id: str = ""
+    agent: str = ""
+    result: str | None = None
+
+
+class Reading(Struct):
+    """What one reader got from the feed, in the order that it came."""
+
+    agent: str
+    events: list[Event] = []
+    refusal: str | None = None
+
+
+class State(Struct):
+    """The server's word at one moment."""
+
+    tasks: list[Task] = []
+    receipts: list[Receipt] = []
+    runs: list[Run] = []
+    attention: list[Attention] = []
+    locks: list[str] = []
+    certificates: list[Certificate] = []
+    # The whole feed, for each identity that followed it. The observer's has every event.
+    feeds: dict[str, list[Event]] = {}
+
+
+class History(Struct):
+    # Every task in any reply. Each first attempt has a subject of its own, and each artifact a name.
+    tasks: list[Task] = []
+    receipts: list[Receipt] = []
+    runs: list[Run] = []
+    certificates: list[Certificate] = []
+    answers: list[Answer] = []
+    wins: list[Win] = []
+    # The outputs of completions that were refused. No two completions have the same.
+    refused_outputs: list[str] = []
+    holds: list[Hold] = []
+    readings: dict[str, Reading] = {}
+    # The runs of which `taskward coordinate` said, by its exit status, that they were delivered.
+    said_delivered: list[str] = []
+    chain_files: dict[str, list[Line]] = {}
+    lock_files: dict[str, list[Line]] = {}
+    # What was still waiting for the server when patience ran out.
+    unanswered: list[str] = []
+    # Breaks of no promise that are bugs all the same, such as a 500.
+    surprises: list[str] = []
+    counts: Counter[str] = field(default_factory=Counter)
+    faults: Counter[str] = field(default_factory=Counter)
+    final: State = field(default_factory=State)

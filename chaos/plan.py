@@ -1,0 +1,32 @@
+"""What one trial is to do."""
+
+from dataclasses import dataclass
+from random import Random
+
+from chaos.guards import Guard
+
+DATABASES = ("sqlite", "postgresql")
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    database: str
+    # The faults go on for this long, and a strict trial's also until it has sent its tasks.
+    seconds: float
+    tasks: int
+    # Between two faults of one series, on average.
+    pause: float = 3
+    strict: bool = True
+    without: Guard | None = None
+    # How long nothing may move once the faults have stopped. A failing worker may pause for 5 minutes.
+    patience: float = 360
+
+    def __str__(self) -> str:
+        return f"{self.database}, seed {self.seed}" + (
+            f", without {self.without.name}" if self.without else ""
+        )
+
+    def random(self, purpose: str) -> Random:
+        """One stream for each purpose, so that the timing of one changes no choice of another."""
+        return Random(f"{self.seed} {self.database} {purpose}")

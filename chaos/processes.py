@@ -1,0 +1,142 @@
+"""The processes that faults are aimed at. Each was started here, and is signalled by its own id."""
+
+import asyncio
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from taskward.home import read_line
+from tests.support.postgres import Cluster
+from tests.support.programs import find_program, free_port
+from tests.support.servers import Server
+
+_GLANCE_SECONDS = 0.05
+_STARTS = 20
+
+
+class CannotStart(Exception):
+    pass
+
+
+class Replica:
+    """It takes a new port at each start: while it was down, another program may have taken the old one."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self._port: int | None = None
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        return self.server.process
+
+    def ports(self) -> list[int]:
+        return [self._port] if self._port and self.process.poll() is None else []
+
+    async def start(self) -> None:
+        """As a service manager would: a start that meets a broken database fails, and is tried again."""
+        self._port = None
+        for _ in range(_STARTS):
+            self.server.spawn()
+            while self.process.poll() is None:
+                if url := read_line(self.server.home.server_url):
+                    self._port = urlsplit(url).port
+                    return
+                await asyncio.sleep(_GLANCE_SECONDS)
+            await asyncio.sleep(1)
+        raise CannotStart(f"The server does not start:\n{self.server.log[-2000:]}")
+
+
+class Database(Cluster):
+    """PostgreSQL, with the ways in which it can go down."""
+
+    def __init__(self) -> None:
+        super().__init__(durable=True)
+        self._up = False
+
+    def ports(self) -> list[int]:
+        return [self.port] if self._up and self._process.poll() is None else []
+
+    def start(self) -> None:
+        """On a new port, as a replica does."""
+        self._up = False
+        for left in reversed(range(_STARTS)):
+            self.url = self.url.replace(f":{self.port}/", f":{(port := free_port())}/")
+            self.port = port
+            try:
+                super().start()
+                break
+            except AssertionError:
+                self.stop()
+                if not left:
+                    raise
+        self._up = True
+
+    def shut_down(self) -> None:
+        """A fast shutdown, with its checkpoint. `stop` is an immediate one."""
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
+
+    def pids(self) -> list[int]:
+        """The parent first, so that a limit on it reaches the children that are not born yet."""
+        return [self._process.pid, *(child.pid for child in children(self._process))] if self.ports() else []
+
+    def limit_files(self, *, full: bool) -> None:
+        account = {name: value for name, value in self._account.items() if name != "cwd"}
+        limit_files(self.pids(), full=full, **account)
+
+    def copy_log(self, folder: Path) -> None:
+        shutil.copy(self._folder / "log", folder / "postgresql.log")
+
+
+class Runner:
+    """One `taskward` command line, which may be run again and again."""
+
+    def __init__(self, arguments: Iterable[object], environment: Mapping[str, str], log: Path) -> None:
+        self._command = [sys.executable, "-m", "taskward", *map(str, arguments)]
+        self._environment = environment
+        self.log = log
+        self.process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    async def run(self) -> int:
+        """Its exit status. If this is cancelled the process is killed, and its keepers end its commands."""
+        with self.log.open("ab") as log:
+            self.process = process = subprocess.Popen(
+                self._command, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        try:
+            return await ended(process)
+        finally:
+            process.kill()
+            process.wait()
+
+
+async def ended(process: subprocess.Popen[bytes]) -> int:
+    while (status := process.poll()) is None:
+        await asyncio.sleep(_GLANCE_SECONDS)
+    return status
+
+
+def children(process: subprocess.Popen[bytes] | None) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        if process and process.poll() is None:
+            return psutil.Process(process.pid).children()
+    return []
+
+
+def limit_files(pids: Iterable[int], *, full: bool, **account: object) -> None:
+    """With a size limit of 0, every write to a file fails. Their owner may set that with no privilege."""
+    limit = f"--fsize={0 if full else 'unlimited'}:"
+    script = f'for pid; do "{find_program("prlimit")}" {limit} --pid "$pid"; done'
+    # One of them may just have ended, so the faults count the writes that failed, and not this status.
+    subprocess.run(["sh", "-c", script, "sh", *map(str, pids)], capture_output=True, cwd="/", **account)

@@ -1,0 +1,107 @@
+"""How each guard is taken out. Each function is given a part of the product, and returns what stands in.
+
+It is loaded inside servers, runners and keepers, and a keeper has only the standard library.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+Part = Callable[..., Any]
+
+
+def nothing(original: Part) -> Part:
+    return lambda *_, **__: None
+
+
+def empty(original: Part) -> Part:
+    return lambda *_, **__: []
+
+
+def reply_at_once(write: Part) -> Part:
+    async def hasty(runtime: Any, job: Part, *rest: Any, **named: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        early = loop.create_future()
+
+        def run(tx: Any) -> Any:
+            value = job(tx)
+            loop.call_soon_threadsafe(lambda: early.done() or early.set_result(value))
+            return value
+
+        committed = asyncio.ensure_future(write(runtime, run, *rest, **named))
+        committed.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([early, committed], return_when=asyncio.FIRST_COMPLETED)
+        return (early if early.done() else committed).result()
+
+    return hasty
+
+
+def commit_lazily(begin_write: Part) -> Part:
+    def begin(dialect: Any, connection: Any) -> Any:
+        begun = begin_write(dialect, connection)
+        connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
+        return begun
+
+    return begin
+
+
+def take_no_lock(begin_write: Part) -> Part:
+    return lambda dialect, connection: connection.exec_driver_sql("BEGIN")
+
+
+def number_by_the_clock(next_event_id: property) -> property:
+    """As a sequence would. Ids that follow the head would collide, and the key would do the lock's work."""
+
+    def number(tx: Any) -> int:
+        return vars(tx).setdefault("first_event_id", time.time_ns() // 1000) + len(tx.notices)
+
+    return property(number)
+
+
+def swap_blindly(update: Part) -> Part:
+    from taskward.repository.schema import tasks
+
+    return lambda row: update({**row, "old_version": tasks.c.version, "old_state": tasks.c.state})
+
+
+def let_anyone_claim(check_move: Part) -> Part:
+    def check(caller: Any, task: Any, target: Any, role: Any) -> None:
+        if not task.state == target == "Working":
+            check_move(caller, task, target, role)
+
+    return check
+
+
+def let_ended_tasks_move(check_move: Part) -> Part:
+    def check(caller: Any, task: Any, target: Any, role: Any) -> None:
+        if task.state.live or target not in ("Completed", "Canceled"):
+            check_move(caller, task, target, role)
+
+    return check
+
+
+def release_at_once(watch: Part) -> Part:
+    async def hasty(attempt: Any) -> None:
+        await watch(attempt)
+        if (task := attempt._taken) and task.handoff_id:
+            await attempt._client.report_stop(task.handoff_id, "released", attempt._task.fence)
+
+    return hasty
+
+
+def see_only_the_child(living: Part) -> Part:
+    def child(keeper: Any) -> Any:
+        return [each for each in living(keeper) or [] if each.pid == keeper._child.pid] or None
+
+    return child
+
+
+def take_every_grant_for_expired(expire: Part) -> Part:
+    from msgspec.structs import replace
+
+    return lambda tx, grant: expire(tx, grant and replace(grant, lock=replace(grant.lock, expires_at=tx.now)))
+
+
+def never_due(dead_by: property) -> property:
+    return property(lambda lease: dead_by.__get__(lease) + 3600)

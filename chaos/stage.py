@@ -1,0 +1,130 @@
+"""The parts of one trial: a database, two replicas, the proxies between them all, and the identities."""
+
+import asyncio
+import itertools
+import secrets
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+
+from chaos import guards
+from chaos.api import Api
+from chaos.history import History
+from chaos.plan import Plan
+from chaos.processes import Database, Replica, Runner
+from chaos.proxy import LOOPBACK, Proxy
+from chaos.rules import OBSERVER
+from tests.support.servers import Server, clean_environment
+
+ADMIN, PLANNER, COORDINATOR = "admin", "planner", "coordinator"
+CLIENTS = ("client-1", "client-2", "client-3")
+WORKERS = ("worker-1", "worker-2")
+# Short, so that faults of a few seconds outlast it.
+LEASE_SECONDS = 4
+
+
+class Stage:
+    api: Api
+    replicas: list[Replica]
+    # One for each replica, and then the runners', which picks a replica as a load balancer does.
+    http_proxies: list[Proxy]
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self.plan = plan
+        self.folder = folder
+        self.history = History()
+        self.database: Database | None = None
+        self.database_proxies: list[Proxy] = []
+        self.runners: dict[str, list[Runner]] = {"worker": [], "coordinate": [], "lock": []}
+        self.sent = 0
+        # Set when the faults stop. No new work begins after it.
+        self.calm = asyncio.Event()
+        self._numbers = itertools.count(1)
+        self._source: dict[str, str] = {}
+
+    @asynccontextmanager
+    async def set_up(self) -> AsyncIterator[None]:
+        for name in ("chains", "locks", "turns", "scratch"):
+            (self.folder / name).mkdir()
+        if self.plan.without:
+            self._source = {"PYTHONPATH": str(guards.copy_without(self.plan.without, self.folder / "source"))}
+        async with AsyncExitStack() as stack:
+            url = await self._open_database(stack)
+            tokens = {ADMIN: secrets.token_hex(24)}
+            settings = {"admin_token": tokens[ADMIN], "lock_timeout_seconds": 2}
+            self.replicas = [
+                Replica(Server(self.folder / f"replica-{n}", url, env=self._source, **settings))
+                for n in (1, 2)
+            ]
+            for replica in self.replicas:
+                stack.callback(replica.server.kill)
+            async with asyncio.TaskGroup() as starts:
+                for replica in self.replicas:
+                    starts.create_task(replica.start())
+            first, second = self.replicas
+            targets = first.ports, second.ports, lambda: first.ports() + second.ports()
+            self.http_proxies = [await self._proxy(stack, each) for each in targets]
+            ports = [proxy.port for proxy in self.http_proxies[:2]]
+            self.api = Api(ports, tokens, self.history, self.plan.random("calls"))
+            stack.callback(self.api.close)
+            await self._register()
+            yield
+
+    def unique(self, prefix: str) -> str:
+        return f"{prefix}-{next(self._numbers)}"
+
+    def note(self, what: str) -> None:
+        """For whoever reads the evidence, beside the logs of the servers and the runners."""
+        with (self.folder / "faults.log").open("a") as log:
+            print(time.strftime("%H:%M:%S"), what, file=log)
+
+    async def rest(self, seconds: float) -> None:
+        """Sleeps, but not beyond the end of the faults."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.calm.wait(), max(seconds, 0))
+
+    def command(self, script: str, *arguments: object) -> list[object]:
+        return [sys.executable, "-I", "-S", Path(__file__).with_name("commands") / script, *arguments]
+
+    @contextmanager
+    def runner(self, agent: str, verb: str, *arguments: object) -> Iterator[Runner]:
+        """A `taskward VERB` of this agent, which faults may be aimed at while the block lasts."""
+        environment = clean_environment(
+            TASKWARD_URL=f"http://{LOOPBACK}:{self.http_proxies[-1].port}",
+            TASKWARD_TOKEN=self.api.tokens[agent],
+            TASKWARD_HOME=self.folder / agent,
+            TMPDIR=self.folder / "scratch",
+            **self._source,
+        )
+        line = [verb, "--lease", f"{LEASE_SECONDS}s", *arguments]
+        self.runners[verb].append(runner := Runner(line, environment, self.folder / f"{verb}-{agent}.log"))
+        try:
+            yield runner
+        finally:
+            self.runners[verb].remove(runner)
+
+    async def _open_database(self, stack: AsyncExitStack) -> str:
+        if self.plan.database == "sqlite":
+            return f"sqlite:///{self.folder / 'taskward.db'}"
+        self.database = database = await asyncio.to_thread(Database().__enter__)
+        stack.push(database)
+        stack.callback(database.copy_log, self.folder)
+        with psycopg.connect(database.url, autocommit=True) as connection:
+            # As someone who tunes for speed leaves it. The server must commit durably all the same.
+            connection.execute("ALTER DATABASE postgres SET synchronous_commit = off")
+        self.database_proxies = [proxy := await self._proxy(stack, database.ports)]
+        return database.url.replace(f":{database.port}/", f":{proxy.port}/")
+
+    async def _proxy(self, stack: AsyncExitStack, targets: Callable[[], list[int]]) -> Proxy:
+        return await stack.enter_async_context(Proxy(targets, self.plan.random(self.unique("proxy"))))
+
+    async def _register(self) -> None:
+        for name in (PLANNER, COORDINATOR, *CLIENTS, *WORKERS, OBSERVER):
+            body = {"name": name, "kind": "observer" if name == OBSERVER else "agent"}
+            # Never twice at once: a replay voids the token that the first reply gave.
+            reply = await self.api.call(ADMIN, "POST", "/v1/agents", body, self.api.new_key(), wait=60)
+            self.api.tokens[name] = reply.expect()["token"]

@@ -1,0 +1,97 @@
+"""One trial from start to verdict: one seed, on one database."""
+
+import asyncio
+import shutil
+import tempfile
+import time
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from chaos import faults, settling
+from chaos.api import Unexpected
+from chaos.checker import Verdict, check
+from chaos.plan import Plan
+from chaos.stage import Stage
+from chaos.workloads import handoffs, locks, readers, runs, tasks
+
+# A strict trial that has not sent its tasks in this many times its seconds stops, and fails.
+_MOST_OVERTIME = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    plan: Plan
+    verdict: Verdict
+    seconds: float
+    folder: Path
+
+    @property
+    def passed(self) -> bool:
+        """Without a guard, to pass is to be caught by the rule that the guard stands for."""
+        guard = self.plan.without
+        return guard.rule in self.verdict.broken if guard else self.verdict.passed
+
+
+async def run(plan: Plan) -> Trial:
+    """Keeps its folder, with the logs, the commands' files and the history, unless it passes."""
+    began = time.monotonic()
+    stage = Stage(plan, Path(tempfile.mkdtemp(prefix="taskward-chaos-")))
+    try:
+        async with stage.set_up():
+            await _play(stage)
+        settling.gather_files(stage)
+    except Exception as error:
+        error.add_note(f"That was {plan}. The evidence is in {stage.folder}")
+        raise
+    trial = Trial(plan, check(stage.history, strict=plan.strict), time.monotonic() - began, stage.folder)
+    if trial.passed:
+        shutil.rmtree(stage.folder, ignore_errors=True)
+    else:
+        (stage.folder / "history.json").write_bytes(msgspec.json.encode(stage.history, enc_hook=dict))
+    return trial
+
+
+async def _play(stage: Stage) -> None:
+    plan = stage.plan
+    async with asyncio.TaskGroup() as group:
+
+        def start(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+            return group.create_task(_noting_refusals(stage, work), name=work.__qualname__)
+
+        serving = [start(each) for load in (readers, tasks, handoffs, runs) for each in load.serve(stage)]
+        working = [start(each) for load in (tasks, handoffs, locks) for each in load.work(stage)]
+        inflicting = start(faults.inflict(stage))
+        await asyncio.sleep(plan.seconds)
+        for _ in range(round(plan.seconds * _MOST_OVERTIME)):
+            if plan.strict and not plan.without and stage.sent < plan.tasks:
+                await asyncio.sleep(1)
+        stage.calm.set()
+        # So that a server which never answers again, or never stops, ends the trial too.
+        async with asyncio.timeout(10 * plan.patience):
+            await inflicting
+            await _revive(stage)
+            stage.note("the faults have stopped")
+            await settling.settle(stage, working)
+        if plan.strict and stage.sent < plan.tasks:
+            stage.history.surprises.append(f"only {stage.sent} of {plan.tasks} tasks could be sent")
+        for task in serving:
+            task.cancel()
+
+
+async def _revive(stage: Stage) -> None:
+    for replica in stage.replicas:
+        if (status := replica.process.poll()) is not None:
+            stage.history.surprises.append(f"a server exited by itself, with {status}")
+            await replica.start()
+
+
+async def _noting_refusals(stage: Stage, work: Coroutine[Any, Any, None]) -> None:
+    """A client whose world makes no sense any more stops. The checker still gets to say why."""
+    try:
+        await work
+    except* Unexpected as refusals:
+        stage.history.surprises += [f"{work.__qualname__}: {each}" for each in refusals.exceptions]

@@ -1,0 +1,95 @@
+"""Real workers, whose commands are cancelled and reassigned while they write."""
+
+import asyncio
+import shlex
+from collections.abc import Coroutine, Iterator
+from random import Random
+from typing import Any
+
+from chaos.history import LIVE, Receipt, Task
+from chaos.stage import ADMIN, PLANNER, WORKERS, Stage
+from chaos.workloads.tasks import send
+
+QUEUE = "commands"
+
+
+def work(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
+    for number in range(3):
+        yield _hand_off(stage, stage.plan.random(f"handoffs {number}"))
+
+
+def serve(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
+    yield from (_keep_working(stage, agent) for agent in WORKERS)
+    yield _decide(stage)
+
+
+async def _keep_working(stage: Stage, agent: str) -> None:
+    chains = stage.folder / "chains"
+    check = f"test -s {shlex.quote(str(chains))}/$TASKWARD_CHAIN_ID"
+    options = ["--queue", QUEUE, "--concurrency", 4, "--check", check]
+    command = stage.command("writer.py", "task", chains, agent)
+    with stage.runner(agent, "worker", *options, "--", *command) as runner:
+        while True:
+            stage.note(f"{agent} exited with {await runner.run()}")
+            await asyncio.sleep(0.3)
+
+
+async def _hand_off(stage: Stage, random: Random) -> None:
+    while not stage.calm.is_set():
+        orders = {"seconds": 5, "stubborn": random.random() < 0.6}
+        terms = random.choice([{}, {}, {"acceptLateRelease": True}, {"maxAttempts": 3}])
+        fields = {"to": random.choice(["*", *WORKERS]), "queue": QUEUE, "subject": stage.unique("command")}
+        task = await send(stage, fields | terms | {"input": orders})
+        latest: str | None = task.id
+        for left in reversed(range(random.choice([0, 1, 1, 1, 2]))):
+            await _until_it_writes(stage, task.chain_id, latest)
+            await stage.rest(random.uniform(0, 1))
+            if random.random() < 0.3:
+                await _ask(stage, latest, {"action": "cancel"})
+            anew = orders if left else {"seconds": 0.3}
+            reassign = {"action": "reassign", "to": random.choice(WORKERS), "input": anew}
+            if not (latest := await _ask(stage, latest, reassign)):
+                break
+        if latest:
+            await _until_it_ends(stage, latest)
+
+
+async def _ask(stage: Stage, task_id: str, handoff: dict[str, Any]) -> str | None:
+    """The replacement. The task may have completed first, or been retried by the server."""
+    reply = await stage.api.make(PLANNER, f"/v1/tasks/{task_id}/handoffs", handoff)
+    if reply.status == 409:
+        return None
+    stage.history.receipts.append(receipt := reply.expect(Receipt))
+    return receipt.replacement_task_id
+
+
+async def _until_it_writes(stage: Stage, chain_id: str, task_id: str) -> None:
+    file = stage.folder / "chains" / chain_id
+    for _ in range(100):
+        if file.exists() and task_id in file.read_text():
+            return
+        await stage.rest(0.1)
+
+
+async def _until_it_ends(stage: Stage, task_id: str) -> None:
+    """Or for a while: it may be waiting for a person."""
+    version = 0
+    for _ in range(5):
+        reply = await stage.api.get(PLANNER, f"/v1/tasks/{task_id}?afterVersion={version}&wait=2", wait=2)
+        stage.history.tasks.append(task := reply.expect(Task))
+        if task.state not in LIVE or stage.calm.is_set():
+            return
+        version = task.version
+
+
+async def _decide(stage: Stage) -> None:
+    """An operator who accepts each late `released`, and attests nothing, which would excuse an overlap."""
+    while True:
+        await asyncio.sleep(2)
+        for item in await stage.api.walk(ADMIN, "/v1/attention", dict):
+            if item["kind"] == "receipt":
+                path = f"/v1/handoffs/{item['handoffId']}"
+                if (await stage.api.get(ADMIN, path)).expect(Receipt).released_at:
+                    decision = {"decision": "continue_replacement"}
+                    reply = await stage.api.make(ADMIN, f"{path}/resolution", decision)
+                    stage.history.receipts.append(reply.expect(Receipt))
