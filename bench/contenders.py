@@ -47,11 +47,15 @@ def floor() -> Iterator[Contender]:
 
 
 @contextmanager
-def sdk_server(database: str) -> Iterator[Contender]:
+def sdk_server(database: str, handler: str) -> Iterator[Contender]:
     """The stock `a2a-sdk` server. It asks for no token."""
     with scratch_folder() as folder, postgres_for(database) as url:
         store = Database(url or f"sqlite:///{folder}/tasks.db")
-        environment = {"SDK_DATABASE_URL": store.url, "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false"}
+        environment = {
+            "SDK_DATABASE_URL": store.url,
+            "SDK_HANDLER": handler,
+            "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false",
+        }
         with _uvicorn(PEERS_PYTHON, "bench.peers.sdk_server:app", environment) as (port, process):
 
             def completed() -> set[str]:

@@ -20,15 +20,22 @@ def beside(
     contenders: Mapping[str, Callable[[], Round]], plan: Plan, databases: Sequence[str]
 ) -> dict[str, list[Round]]:
     """The rounds of these contenders, and of the SDK's server on each database."""
-    theirs = {name(database): partial(_round, database, plan) for database in databases if plan.peers}
+    if not plan.peers:
+        return in_turns(plan, contenders)
+    theirs = {name(database): partial(_round, database, plan) for database in databases}
+    if "postgresql" in databases:
+        # Not what the SDK gives its users, but its quickest way, so it is shown too.
+        theirs[f"{name('postgresql')}, legacy handler"] = partial(
+            _round, "postgresql", plan, "LegacyRequestHandler"
+        )
     rounds = in_turns(
         plan, {**contenders, **{key: play for key, play in theirs.items() if key not in _played}}
     )
     return rounds | {key: _played.setdefault(key, rounds.get(key, [])) for key in theirs}
 
 
-def _round(database: str, plan: Plan) -> Round:
-    return measure(sdk_server(database), _senders, plan)
+def _round(database: str, plan: Plan, handler: str = "DefaultRequestHandler") -> Round:
+    return measure(sdk_server(database, handler), _senders, plan)
 
 
 async def _senders(crowd: Crowd, server: Contender, plan: Plan) -> list[Work]:

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from a2a.helpers import new_data_part, new_task_from_user_message
+from a2a.server import request_handlers
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
-from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_rest_routes
 from a2a.server.tasks import DatabaseTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
@@ -69,5 +69,5 @@ async def lifespan(_: Starlette) -> AsyncIterator[None]:
 
 
 store = DatabaseTaskStore(engine_for(os.environ["SDK_DATABASE_URL"]))
-handler = DefaultRequestHandler(Worker(), store, CARD)
+handler = getattr(request_handlers, os.environ["SDK_HANDLER"])(Worker(), store, CARD)
 app = Starlette(routes=create_rest_routes(handler, path_prefix=PREFIX), lifespan=lifespan)

@@ -1,10 +1,13 @@
 """Every scenario, by name. To add one, write a module with a docstring and a `run`, and list it here."""
 
-from bench.scenarios import a2a, dashboard, doors, lifecycle, runners, search
+from bench.scenarios import a2a, batches, dashboard, doors, lifecycle, lock, runners, search, wake
 
 SCENARIOS = {
     "lifecycle": lifecycle,
     "a2a": a2a,
+    "batches": batches,
+    "wake": wake,
+    "lock": lock,
     "runners": runners,
     "search": search,
     "doors": doors,

@@ -25,6 +25,7 @@ def test_the_benchmark_reports_each_contender_and_target(pytestconfig):
 
 def test_a_server_that_acknowledges_without_storing_gets_no_figure(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
-    with floor() as server, pytest.raises(RuntimeError, match="the database disagrees"):
+    with floor() as server:
         forgetful = dataclasses.replace(server, completed=set)
-        measure(nullcontext(forgetful), lifecycle.clients, Plan(2, 1, 1, 0))
+        with pytest.raises(RuntimeError, match="the database disagrees"):
+            measure(nullcontext(forgetful), lifecycle.clients, Plan(2, 1, 1, 0))
