@@ -49,10 +49,11 @@ class Postgres:
         self.url = url
 
     @contextmanager
-    def database(self):
-        """The URL of a new, empty database, which is dropped afterwards."""
+    def database(self, copy_of=None):
+        """The URL of a new database, which is dropped afterwards. It is empty, or a copy of an idle one."""
+        template = urlsplit(copy_of).path.lstrip("/") if copy_of else "template0"
         name = f"taskward_test_{secrets.token_hex(6)}"
-        self._run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
+        self._run(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8'")
         parts = urlsplit(self.url)
         try:
             yield f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
