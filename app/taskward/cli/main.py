@@ -1,5 +1,6 @@
 """The entry point. It imports nothing up front, so a command that must start at once can skip Typer."""
 
+import gc
 import sys
 
 
@@ -10,6 +11,9 @@ def main() -> None:
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        # At its exit Python would search all that was imported for cycles, which only delays the caller.
+        gc.freeze()
 
 
 def run(arguments: list[str]) -> int:

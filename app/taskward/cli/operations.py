@@ -1,5 +1,6 @@
 """Commands that work straight on the database. Each loads the server's code only when it runs."""
 
+import gc
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -24,9 +25,12 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
 ) -> None:
     """Migrate the database, then serve the API."""
-    with _settings() as settings:
-        from taskward.server import serve as server
+    # Imports make many objects and no garbage, so the collector would only slow the start.
+    gc.disable()
+    from taskward.server import serve as server
 
+    gc.enable()
+    with _settings() as settings:
         server.serve(settings, host, port)
 
 
