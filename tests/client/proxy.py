@@ -43,13 +43,17 @@ class Seen:
 
 
 class Proxy(ThreadingHTTPServer):
-    """Each request takes the next fate in `script`, and `otherwise` once that is empty."""
+    """Each request takes the next fate in `script`, and `otherwise` once that is empty.
+
+    With `only`, requests of any other method simply pass.
+    """
 
     def __init__(self, server=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.target = server
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script, self.otherwise, self.seen = [], PASS, []
+        self.only = None
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -67,7 +71,9 @@ class _Handler(BaseHTTPRequestHandler):
         proxy = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         proxy.seen.append(Seen(self.command, self.path, dict(self.headers), time.monotonic()))
-        fate = proxy.script.pop(0) if proxy.script else proxy.otherwise
+        fate = PASS
+        if proxy.only in (None, self.command):
+            fate = proxy.script.pop(0) if proxy.script else proxy.otherwise
         if fate == HANG:
             proxy.closing.wait()
         elif isinstance(fate, Canned):

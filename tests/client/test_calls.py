@@ -43,7 +43,9 @@ def test_a_lost_claim_whose_task_ended_meanwhile_goes_on_to_the_next(connect, pr
     queue = unique("queue")
     first, second = planner.submit(worker, queue=queue), planner.submit(worker, queue=queue)
     proxy.script = [lambda: ok(planner.move(first, "Canceled"))]
-    assert [task.id for task in connect(proxy, worker).claim_tasks(queues=queue)] == [second["id"]]
+    told = []
+    won = connect(proxy, worker).claim_tasks(queues=queue, on_lost=lambda: told.append("lost"))
+    assert ([task.id for task in won], told) == ([second["id"]], ["lost"])
 
 
 def test_a_request_that_hangs_is_retried(connect, proxy, planner):

@@ -10,11 +10,13 @@ USE = """
 from collections.abc import AsyncGenerator, Generator
 from typing import assert_type
 from taskward import AsyncClient, Client
-from taskward.wire import Task
+from taskward.wire import Result, Task
 
 def blocking(client: Client) -> None:
     assert_type(client.send("*", "A task", queue="q"), Task)
     assert_type(client.list_tasks(state="working"), Generator[Task, None, None])
+    assert_type(client.send_many([{"to": "*", "subject": "A task"}]), list[Result])
+    client.change_many([{"state": "Working"}])  # type: ignore[typeddict-item]
     client.send("*", queu="q")  # type: ignore[call-arg]
     with client.claim(wait=1) as claim:
         assert claim

@@ -44,7 +44,7 @@ class Caller:
         method: str,
         path: str,
         reply: type[Result],
-        body: Fields | None = None,
+        body: Fields | bytes | None = None,
         *,
         query: Fields | None = None,
         headers: Mapping[str, str] | None = None,
@@ -62,7 +62,7 @@ class Caller:
             headers["Idempotency-Key"] = key or uuid.uuid4().hex
         if body is not None:
             headers["Content-Type"] = "application/json"
-        content = None if body is None else encode_body(body)
+        content = body if body is None or isinstance(body, bytes) else encode_body(body)
         # A third, so that one request that hangs leaves time for another.
         timeout = self.timeout + wait if within is None else min(self.timeout, within / 3)
         send = self.request(method, path + encode_query(query or {}), headers, content, timeout)

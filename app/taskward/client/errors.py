@@ -1,12 +1,16 @@
 """What the client raises: one class for each of the server's codes, and a few of its own."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
-from taskward.wire import Blocker, Code, FieldError, Lock, Problem, Task, Topic
+from taskward.wire import Blocker, Code, FieldError, Lock, Problem, Result, Task, Topic
 
 
 class TaskwardError(Exception):
     """The base of every error of the client."""
+
+    # From `send_many` and `change_many`: the results of the items that had been answered by then.
+    results: Sequence[Result] = ()
 
 
 class BadSettings(TaskwardError, ValueError):

@@ -1,15 +1,16 @@
 """Sending tasks and reading them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, TypedDict, Unpack
+from typing import Any, Required, TypedDict, Unpack
 
+from taskward.client.batches import in_batches
 from taskward.client.calls import Routes, polls
 from taskward.client.encoding import Fields, segment
 from taskward.client.endpoint import coordinated_run
 from taskward.client.errors import WaitTimeout
 from taskward.client.plans import Emit, Feed, Plan, feed, route
-from taskward.wire import Counts, HistoryEntry, Page, Priority, Pulse, State, Task
+from taskward.wire import Counts, HistoryEntry, Page, Priority, Pulse, Result, State, Task
 
 
 class NewTask(TypedDict, total=False):
@@ -26,6 +27,12 @@ class NewTask(TypedDict, total=False):
     requires_plan: bool | None
     max_attempts: int | None
     accept_late_release: bool | None
+
+
+class TaskToSend(NewTask, total=False):
+    to: Required[str]
+    subject: str | None
+    idempotency_key: str | None
 
 
 class Filters(TypedDict, total=False):
@@ -57,6 +64,18 @@ class TaskRoutes(Routes):
         """
         body = {"to": to, "subject": subject, **task, "run_id": task.get("run_id") or coordinated_run()}
         return self._api.call("POST", "/v1/tasks", Task, body, key=idempotency_key)
+
+    @route
+    def send_many(
+        self, tasks: Iterable[TaskToSend], *, idempotency_key: str | None = None
+    ) -> Plan[list[Result]]:
+        """Sends any number of tasks, each with the arguments of `send`, and returns a result for each.
+
+        A refused task raises nothing: its result has a `problem` in place of a `task`.
+        """
+        run = coordinated_run()
+        items = ({**task, "run_id": task.get("run_id") or run} for task in tasks)
+        return in_batches(self._api, "POST", "tasks", items, idempotency_key)
 
     @route
     def get_task(self, task_id: str, *, after_version: int | None = None, wait: float = 0) -> Plan[Task]:

@@ -1,8 +1,10 @@
 """Claims, heartbeats and transitions."""
 
-from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Required, TypedDict, Unpack
 
+from taskward import wire
+from taskward.client.batches import in_batches
 from taskward.client.calls import Caller, Routes, polls
 from taskward.client.encoding import Fields, segment
 from taskward.client.errors import Fenced
@@ -38,10 +40,25 @@ class Change(Report, total=False):
     fence: int | None
 
 
+class Update(Change, total=False):
+    id: Required[str]
+    state: State | str | None
+    message: str | None
+    output: Any
+    needs_human: bool | None
+    plan: Any
+    approved: bool | None
+
+
 class WorkRoutes(Routes):
     @route
-    def claim_tasks(self, *, limit: int = 1, **wanted: Unpack[Wanted]) -> Plan[list[Task]]:
-        """Claims up to `limit` tasks. The caller must renew their leases; `claim` does that for one."""
+    def claim_tasks(
+        self, *, limit: int = 1, on_lost: Callable[[], None] | None = None, **wanted: Unpack[Wanted]
+    ) -> Plan[list[Task]]:
+        """Claims up to `limit` tasks. The caller must renew their leases; `claim` does that for one.
+
+        `on_lost` is called if a task was won and has ended unseen, so that its receipt can be answered.
+        """
         queues = wanted.get("queues")
         body = {**wanted, "queues": [queues] if isinstance(queues, str) else queues, "limit": limit}
         for wait in polls(wanted.get("wait", 0)):
@@ -49,6 +66,8 @@ class WorkRoutes(Routes):
                 won = yield from self._claim(body, wait)
             except Fenced:
                 # The reply was lost, and what it had won ended before the retry. Other tasks may wait.
+                if on_lost:
+                    on_lost()
                 won = yield from self._claim(body, 0)
             if won.tasks:
                 return won.tasks
@@ -140,6 +159,20 @@ class WorkRoutes(Routes):
     @route
     def cancel(self, task_id: str, message: str | None = None, **change: Unpack[Change]) -> Plan[Task]:
         return patch(self._api, task_id, State.CANCELED, change, message=message)
+
+    @route
+    def change_many(
+        self, updates: Iterable[Update], *, idempotency_key: str | None = None
+    ) -> Plan[list[wire.Result]]:
+        """Makes any number of changes in their order, and returns a result for each.
+
+        A refused change raises nothing: its result has a `problem` in place of a `task`.
+        """
+        items = (
+            {"if_match" if name == "expected_version" else name: value for name, value in update.items()}
+            for update in updates
+        )
+        return in_batches(self._api, "PATCH", "updates", items, idempotency_key)
 
 
 def patch(api: Caller, task_id: str, state: State | None, change: Fields, **more: object) -> Plan[Task]:
