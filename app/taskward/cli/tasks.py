@@ -3,7 +3,8 @@
 import shlex
 import sys
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -11,6 +12,7 @@ from taskward.cli import lookup, terminal, views
 from taskward.cli.connection import Connection
 from taskward.cli.failures import Failure, Status
 from taskward.cli.lookup import TaskId
+from taskward.cli.text_files import STANDARD_STREAM
 from taskward.cli.values import (
     AcceptLateRelease,
     Body,
@@ -46,7 +48,9 @@ Seen = TypeVar("Seen")
 
 def send(
     connection: Connection,
-    to: Annotated[str, typer.Option(metavar="NAME", help="An agent, or '*' for the first that claims it.")],
+    to: Annotated[
+        str | None, typer.Option(metavar="NAME", help="An agent, or '*' for the first that claims it.")
+    ] = None,
     subject: Annotated[str | None, typer.Argument(metavar="SUBJECT", help="The task in one line.")] = None,
     body: Body = None,
     body_file: BodyFile = None,
@@ -73,41 +77,77 @@ def send(
     timeout: Annotated[
         float | None, duration("--timeout", "Wait, but only this long. The task goes on.")
     ] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="FILE", help="Send each row of JSON Lines or CSV; - is standard input."
+        ),
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="With --from, also send the rows that were sent before.")
+    ] = False,
 ) -> None:
     """Send a task to one agent, or to any.
 
     Into a pipe it prints only the id, or with --wait only the output.
+
+    With --from it sends a task for each row of a file, and the other options are the rows' defaults. Run it
+    again, and it sends only the rows that have not arrived. It knows a file by its path, or by --key.
     """
-    at_most_one({"--ttl": ttl, "--expires-at": expires_at})
-    if not (subject or body or body_file or input):
-        raise Failure('Say what to do, as in `taskward send --to worker-1 "Run the tests"`.', Status.USAGE)
     waits = wait or timeout is not None
+    at_most_one({"--ttl": ttl, "--expires-at": expires_at})
+    at_most_one({"--from": file, "--wait": waits or None})
+    if file == STANDARD_STREAM and (body_file == file or "@-" in (input, metadata)):
+        raise Failure("Standard input holds the tasks. Give the other option a file.", Status.USAGE)
+    if file is None:
+        if again:
+            raise Failure("--again is for the rows of --from FILE. Leave it out.", Status.USAGE)
+        if to is None:
+            raise Failure("Say who is to do it: --to worker-1, or --to '*' for anyone.", Status.USAGE)
+        if not (subject or body or body_file or input):
+            raise Failure(
+                'Say what to do, as in `taskward send --to worker-1 "Run the tests"`.', Status.USAGE
+            )
     if waits and coordinated_run():
         raise Failure(
             "A turn never waits. Send the task and exit; its end starts the next turn.", Status.USAGE
         )
-    text = read_body(body, body_file)
+    fields: dict[str, Any] = {
+        "subject": subject,
+        "body": read_body(body, body_file),
+        "input": parse_json("--input", input),
+        "metadata": parse_json("--metadata", metadata),
+        "queue": queue,
+        "priority": priority,
+        "context_id": context,
+        "ttl_seconds": ttl,
+        "expires_at": expires_at,
+        "run_id": None if run is None else lookup.run_id(connection.client, run),
+        "depends_on": [lookup.task_id(connection.client, typed) for typed in depends_on or []],
+        "requires_plan": requires_plan,
+        "max_attempts": max_attempts,
+        "accept_late_release": accept_late_release or None,
+    }
+    if file is not None:
+        from taskward.cli.bulk.command import send_file  # It checks rows with the server's own rules.
+
+        send_file(connection, file, {"to": to, **fields}, key=key, again=again)
+    elif to is not None:
+        _send_one(connection, to, fields, key, waits, timeout)
+
+
+def _send_one(
+    connection: Connection,
+    to: str,
+    fields: dict[str, Any],
+    key: str | None,
+    waits: bool,
+    timeout: float | None,
+) -> None:
     try:
-        task = connection.client.send(
-            to,
-            subject,
-            body=text,
-            input=parse_json("--input", input),
-            metadata=parse_json("--metadata", metadata),
-            queue=queue,
-            priority=priority,
-            context_id=context,
-            ttl_seconds=ttl,
-            expires_at=expires_at,
-            run_id=None if run is None else lookup.run_id(connection.client, run),
-            depends_on=[lookup.task_id(connection.client, typed) for typed in depends_on or []],
-            requires_plan=requires_plan,
-            max_attempts=max_attempts,
-            accept_late_release=accept_late_release or None,
-            idempotency_key=key,
-        )
+        task = connection.client.send(to, idempotency_key=key, **fields)
     except UnknownRecipient:
-        if run or coordinated_run():  # The server's own words name the team.
+        if fields["run_id"] or coordinated_run():  # The server's own words name the team.
             raise
         raise Failure(
             f"No active agent is named {to}. See `taskward agent list`, "

@@ -24,7 +24,7 @@ _MARKS = (
 )
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # White space, a byte order mark where two files were joined, and the end-of-file mark of DOS.
-_PADDING = " \t\r\n\f\v\xa0\ufeff\x1a"
+PADDING = " \t\r\n\f\v\xa0\ufeff\x1a"
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(text, 1):
             if _UNDECODED.search(line):
                 raise Failure(f"{file}, line {number}, is not UTF-8. Save the file as UTF-8.")
-            if line := line.strip(_PADDING):
+            if line := line.strip(PADDING):
                 yield number, line
 
 

@@ -1,0 +1,1 @@
+"""`taskward send --from`: a file of tasks, each sent once however often the command is run."""
