@@ -1,45 +1,18 @@
 """The compose file's proxy settings, on a real nginx in front of two real servers."""
 
-import subprocess
-
 import pytest
-import yaml
 
-from tests.support.programs import find_program, free_port, is_listening
+from tests.support.proxies import compose_nginx
 from tests.support.servers import Caller, ok, refused
-from tests.support.waiting import until
 
 pytestmark = pytest.mark.only("sqlite")
 
 
 @pytest.fixture
-def proxy(pytestconfig, server, replica, tmp_path):
+def proxy(server, replica):
     """The URL of the proxy."""
-    port = free_port()
-    compose = yaml.safe_load((pytestconfig.rootpath / "docker-compose.yml").read_text())
-    settings = compose["configs"]["proxy"]["content"]
-    folders = "".join(
-        f"{kind}_temp_path {tmp_path}/{kind};"
-        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
-    for written, here in {
-        "$$": "$",
-        "replica-1:8750": f"127.0.0.1:{server.port}",
-        "replica-2:8750": f"127.0.0.1:{replica.port}",
-        "listen 8080": f"listen 127.0.0.1:{port}",
-        "http {": "http {" + folders,
-    }.items():
-        assert written in settings
-        settings = settings.replace(written, here)
-    (tmp_path / "nginx.conf").write_text(settings)
-    foreground = f"daemon off; master_process off; pid {tmp_path}/pid;"
-    options = ["-c", tmp_path / "nginx.conf", "-e", "stderr", "-g", foreground]
-    with subprocess.Popen([find_program("nginx"), *options]) as nginx:
-        try:
-            until(lambda: is_listening(port), "nginx to listen")
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            nginx.kill()
+    with compose_nginx(server, replica) as url:
+        yield url
 
 
 def test_the_proxy_passes_a_stream_on_at_once(proxy, planner, worker):

@@ -1,39 +1,77 @@
 """Real nginx and PgBouncer, in front of servers and databases that a test started."""
 
+import re
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import yaml
 from psycopg.conninfo import conninfo_to_dict
 
 from tests.support.postgres import unprivileged
 from tests.support.programs import find_program, free_port, is_listening
+from tests.support.servers import Server
 from tests.support.waiting import until
 
+_COMPOSE = Path(__file__).parents[2] / "docker-compose.yml"
+_FOLDERS = "".join(
+    f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+)
 
-@contextmanager
+
+class ProxiedServer(Server):
+    """Its `url`, and so its callers, lead to an nginx of its own: a test still chooses the process."""
+
+    def __enter__(self):
+        super().__enter__()
+        with ExitStack() as stack:
+            stack.callback(super().__exit__)
+            self.url = stack.enter_context(compose_nginx(self))
+            self._running = stack.pop_all()
+        self.admin = self.client(self.admin)
+        return self
+
+    def __exit__(self, *_):
+        self._running.close()
+
+
+def server_class(database_kind):
+    return ProxiedServer if database_kind == "proxied" else Server
+
+
 def nginx(*servers):
     """The URL of an nginx that balances over these servers. It buffers replies, and compresses them."""
     port = free_port()
     config = f"""
-        daemon off; master_process off; pid nginx.pid;
         events {{}}
         http {{
             access_log off; gzip on; gzip_types *;
-            client_body_temp_path body; proxy_temp_path proxy;
-            fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
             upstream taskward {{ {"".join(f"server 127.0.0.1:{server.port};" for server in servers)} }}
             server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://taskward; }} }}
         }}
     """
-    with _running([find_program("nginx"), "-e", "stderr", "-p", "./", "-c", "config"], config, port):
-        yield f"http://127.0.0.1:{port}"
+    return _nginx(config, port)
+
+
+def compose_nginx(*servers):
+    """The URL of an nginx with the settings of the compose file, before these servers."""
+    port = free_port()
+    config = yaml.safe_load(_COMPOSE.read_text())["configs"]["proxy"]["content"].replace("$$", "$")
+    replicas = iter(servers)
+
+    def upstream(line):
+        server = next(replicas, None)
+        return f"server 127.0.0.1:{server.port}{line[1]}" if server else ""
+
+    config = re.sub(r"server replica-\d:8750(.*)", upstream, config)
+    assert "listen 8080" in config
+    return _nginx(config.replace("listen 8080", f"listen 127.0.0.1:{port}"), port)
 
 
 @contextmanager
 def pgbouncer(database_url):
-    """The URL of the same database through PgBouncer, in transaction mode and otherwise as installed."""
+    """The URL of the same database through PgBouncer, in transaction mode."""
     port = free_port()
     target = " ".join(
         f"{name}='{value}'"
@@ -45,10 +83,20 @@ def pgbouncer(database_url):
         "listen_addr = 127.0.0.1",
         f"listen_port = {port}",
         "unix_socket_dir =",
-        "default_pool_size = 4",
+        "default_pool_size = 6",
+        # Each transaction gets another connection than the last, so nothing can rest on a session by luck.
+        "min_pool_size = 3",
+        "server_round_robin = 1",
     ]
     with _running([find_program("pgbouncer"), "config"], "\n".join(lines) + "\n", port):
         yield f"postgresql://taskward@127.0.0.1:{port}/pooled"
+
+
+@contextmanager
+def _nginx(config, port):
+    config = "daemon off; master_process off; pid nginx.pid;" + config.replace("http {", "http {" + _FOLDERS)
+    with _running([find_program("nginx"), "-e", "stderr", "-p", "./", "-c", "config"], config, port):
+        yield f"http://127.0.0.1:{port}"
 
 
 @contextmanager
