@@ -105,6 +105,16 @@ def test_export_never_overwrites_the_database(world):
     assert world.get(task) == task
 
 
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("command", ["export", "backup"])
+def test_a_file_named_by_a_link_is_written_and_the_link_stays(world, tmp_path, command):
+    task, link = world.send(), tmp_path / "latest"
+    link.symlink_to(target := tmp_path / "on-another-disk")
+    assert taskward(world.url, command, link).returncode == 0
+    assert link.is_symlink()
+    assert task.id.encode() in target.read_bytes()
+
+
 @pytest.mark.only("postgresql")
 def test_backup_of_postgresql_points_to_pg_dump(database_url, tmp_path):
     assert "pg_dump" in taskward(database_url, "backup", tmp_path / "copy.db").stderr

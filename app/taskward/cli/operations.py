@@ -118,7 +118,7 @@ def export_tasks(file: Annotated[Path, typer.Argument(help="Where to write. - is
                 count = _write(export_lines(database), device)
         else:
             _check_target(database, file)
-            with text_files.replacing(file) as draft, draft.open("wb") as out:
+            with text_files.replacing(file.resolve()) as draft, draft.open("wb") as out:
                 count = _write(export_lines(database), out)
     tell = terminal.say if file.is_file() else terminal.tell
     tell(f"Exported {views.count(count, 'task')}. Agents, history, runs and receipts do not move with them.")
@@ -130,7 +130,7 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy.")
 
     with _database(prepare=require_existing) as database:
         _check_target(database, file)
-        with text_files.replacing(file) as draft:
+        with text_files.replacing(file.resolve()) as draft:
             database.dialect.back_up(draft)
     terminal.say(f"Copied {database.dialect.location} to {file}.")
 
