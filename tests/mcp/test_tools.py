@@ -230,6 +230,13 @@ def test_a_holder_is_told_to_confirm_its_stop_which_frees_the_replacement(connec
     assert teams.take(other, receipt["replacementTaskId"])["state"] == "Working"
 
 
+def test_an_agent_that_held_nothing_is_not_told_to_confirm_a_stop(connect, server, planner, worker):
+    model = connect(server, worker)
+    for task in (planner.submit(worker), teams.finish(worker, teams.working(planner, worker), "Failed")):
+        teams.reassign(planner, task)
+        assert model("read_task", taskId=task["id"])["next"] == "The work goes on as the task `replacedBy`."
+
+
 def test_events_messages_and_locks(connect, server, planner, worker):
     model, rival, name = connect(server, worker), connect(server, planner), unique("deploy")
     assert model("list_agents")["you"] == worker.name

@@ -63,13 +63,15 @@ def whole(task: wire.Task, caller: Caller) -> Reply:
 
 def _advised(reply: Reply, task: wire.Task, caller: Caller) -> Reply:
     own = task.assignee == caller.name
+    # A retry gives a receipt also to a task that was never claimed, or that its assignee ended.
+    taken = task.handoff_id and task.fence and (task.reason or task.state is State.CANCELED)
     if task.state is State.INPUT_REQUIRED and own:
         reply["next"] = "Stop work on it, and wait for the answer with taskward_wait and this `taskId`."
     elif task.state is State.INPUT_REQUIRED and not task.needs_human:
         reply["next"] = "Its originator answers with taskward_answer."
     elif task.awaiting_pickup and own:
         reply["next"] = "It is answered. Take it up with taskward_claim_task and this `taskId`."
-    elif task.handoff_id and own and caller.grant is None:
+    elif taken and own and caller.grant is None:
         reply["next"] = "It was taken from you. Stop all work on it, then call taskward_confirm_stop."
     elif task.replaced_by:
         reply["next"] = "The work goes on as the task `replacedBy`."
