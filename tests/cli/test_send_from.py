@@ -138,6 +138,14 @@ def test_again_sends_all_anew_and_is_itself_safe_to_repeat_until_it_has_finished
     assert arrived() == list("abc") * 3
 
 
+def test_again_forgets_nothing_of_another_list_of_the_same_name(send, proxy, arrived):
+    proxy.script = [PASS, DROP]
+    send("a b c").error(Status.UNREACHABLE)
+    send("x", "--again").ok()
+    send("a b c").ok()
+    assert arrived() == list("abcx")
+
+
 def test_a_file_is_known_by_its_path_or_its_key_and_for_a_day_in_any_home(
     taskward, send, file, tmp_path, name, queue, arrived
 ):

@@ -30,6 +30,8 @@ PADDING = " \t\r\n\f\v\xa0\ufeff\x1a"
 @contextmanager
 def open_text(file: Path) -> Iterator[IO[str]]:
     """UTF-8, UTF-16 or UTF-32, with any line ending. Bytes that are not UTF-8 become lone surrogates."""
+    if file == STANDARD_STREAM and sys.stdin is None:
+        raise Failure("Standard input is closed. Name a file.", Status.USAGE)
     try:
         opened = nullcontext(sys.stdin.buffer) if file == STANDARD_STREAM else file.open("rb")
     except OSError as error:

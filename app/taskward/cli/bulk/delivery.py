@@ -23,7 +23,7 @@ _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 def deliver(client: Client, journal: Journal, source: str, progress: Callable[[int], None]) -> None:
     """A batch is noted as in doubt before it leaves, and each row has a key that a later run makes again."""
-    latest, place, prefix = _LONG_AGO, -1, f"{source}\0{journal.salt}\0".encode()
+    latest, place = _LONG_AGO, -1
     if not coordinated_run():  # A turn may not list tasks.
         sender = client.me().name
         progress(_look_for_old_doubts(client, journal, sender))
@@ -33,8 +33,8 @@ def deliver(client: Client, journal: Journal, source: str, progress: Callable[[i
         tasks: list[TaskToSend] = [msgspec.json.decode(entry.json) for entry in batch]
         own_keys = ["idempotency_key" in task for task in tasks]
         for entry, task in zip(batch, tasks, strict=True):
-            key = hashlib.sha256(b"%b%b%d" % (prefix, entry.digest, entry.copy)).hexdigest()[:32]
-            task.setdefault("idempotency_key", key)
+            row = f"{source} {entry.salt} {entry.digest.hex()} {entry.copy}"
+            task.setdefault("idempotency_key", hashlib.sha256(row.encode()).hexdigest()[:32])
         results = client.send_many(tasks)
         with journal.recording():
             for entry, result, own_key in zip(batch, results, own_keys, strict=True):

@@ -24,12 +24,16 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS round (one PRIMARY KEY CHECK (one = 1), salt TEXT NOT NULL, unfinished NOT NULL);
 INSERT OR IGNORE INTO round VALUES (1, '', FALSE);
 CREATE TABLE IF NOT EXISTS sent (digest, copy, task_id, PRIMARY KEY (digest, copy)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS doubts (digest, copy, since, after, PRIMARY KEY (digest, copy)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS doubts (digest, copy, salt, since, after, PRIMARY KEY (digest, copy));
 CREATE TEMP TABLE rows (place INTEGER PRIMARY KEY, line, digest, copy, recipient, json);
 CREATE UNIQUE INDEX temp.rows_by_digest ON rows (digest, copy);
 CREATE TEMP TABLE outcomes (place INTEGER PRIMARY KEY, result, code, detail);
 """
-_UNSENT = "rows LEFT JOIN sent USING (digest, copy) WHERE sent.digest IS NULL AND rows.digest IS NOT NULL"
+_UNSENT = """
+rows LEFT JOIN sent USING (digest, copy) LEFT JOIN doubts USING (digest, copy)
+WHERE sent.digest IS NULL AND rows.digest IS NOT NULL
+"""
+_ENTRY = "place, digest, copy, coalesce(doubts.salt, (SELECT salt FROM round)), json"
 _OUTCOMES = """
 SELECT line,
     coalesce(result, CASE WHEN sent.digest IS NULL THEN 'not_sent' ELSE 'already_sent' END) AS result,
@@ -44,6 +48,8 @@ class Entry(NamedTuple):
     place: int
     digest: bytes
     copy: int
+    # Sets a deliberate repeat's keys apart. At first it is empty, so any home makes the same keys.
+    salt: str
     json: bytes
 
 
@@ -82,20 +88,18 @@ class Journal:
                     database.execute(f"INSERT INTO rows VALUES (?, ?, ?, ({copy}), ?, ?)", values)
 
     @property
-    def salt(self) -> str:
-        """Sets a deliberate repeat's keys apart. At first it is empty, so any home makes the same keys."""
-        return str(self._database.execute("SELECT salt FROM round").fetchone()[0])
-
-    @property
     def repeating(self) -> bool:
         """Whether a deliberate repeat has begun, and has rows left."""
         return bool(self._database.execute("SELECT unfinished FROM round").fetchone()[0])
 
     def start_again(self) -> None:
+        """Forgets these rows alone, since other lists may come by the same name."""
         with self._database as database:
             database.execute("UPDATE round SET salt = ?, unfinished = TRUE", [secrets.token_hex(16)])
-            database.execute("DELETE FROM sent")
-            database.execute("DELETE FROM doubts")
+            for table in ("sent", "doubts"):
+                database.execute(
+                    f"DELETE FROM {table} WHERE (digest, copy) IN (SELECT digest, copy FROM rows)"
+                )
 
     def finish(self) -> None:
         with self._database as database:
@@ -103,8 +107,7 @@ class Journal:
 
     def check_recipients(self, fault_of: Callable[[str], str | None], *, again: bool) -> None:
         """Unless all go `again`, it passes over rows that may have arrived while their agent was active."""
-        fresh = f"{_UNSENT} AND (rows.digest, rows.copy) NOT IN (SELECT digest, copy FROM doubts)"
-        chosen = "rows WHERE digest IS NOT NULL" if again else fresh
+        chosen = "rows WHERE digest IS NOT NULL" if again else f"{_UNSENT} AND doubts.digest IS NULL"
         with self._database as database:
             for place, name in database.execute(f"SELECT place, recipient FROM {chosen}"):
                 if fault := fault_of(name):
@@ -113,7 +116,7 @@ class Journal:
     def next_batch(self, after: int, most: int, most_bytes: int) -> list[Entry]:
         batch: list[Entry] = []
         size = 0
-        query = f"SELECT place, digest, copy, json FROM {_UNSENT} AND place > ? ORDER BY place LIMIT ?"
+        query = f"SELECT {_ENTRY} FROM {_UNSENT} AND place > ? ORDER BY place LIMIT ?"
         with closing(self._database.execute(query, (after, most))) as found:
             for entry in map(Entry._make, found):
                 size += len(entry.json)
@@ -125,12 +128,12 @@ class Journal:
     def doubt(self, batch: list[Entry], now: float, after: datetime) -> None:
         """Notes that these are about to leave. By the server's clock, they can arrive only `after` then."""
         with self._database as database:
-            values = [(entry.digest, entry.copy, now, after.isoformat()) for entry in batch]
-            database.executemany("INSERT OR IGNORE INTO doubts VALUES (?, ?, ?, ?)", values)
+            values = [(entry.digest, entry.copy, entry.salt, now, after.isoformat()) for entry in batch]
+            database.executemany("INSERT OR IGNORE INTO doubts VALUES (?, ?, ?, ?, ?)", values)
 
     def doubts(self, before: float) -> list[tuple[Entry, datetime]]:
-        query = "SELECT place, digest, copy, json, after FROM doubts JOIN rows USING (digest, copy)"
-        found = self._database.execute(f"{query} WHERE since < ? ORDER BY place", [before])
+        query = f"SELECT {_ENTRY}, after FROM {_UNSENT} AND since < ? ORDER BY place"
+        found = self._database.execute(query, [before])
         return [(Entry._make(entry), datetime.fromisoformat(after)) for *entry, after in found]
 
     def known(self, task_ids: Iterable[str]) -> set[str]:
