@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -55,6 +56,9 @@ class Agent:
 
     connection: Connection
     token: str
+
+    async def get(self, path: str) -> Any:
+        return msgspec.json.decode(await self.connection.read(path, self.token))
 
     async def create(self, to: str, **fields: object) -> bytes:
         return await self.connection.write("POST", "/v1/tasks", self.token, new_task(to, **fields))

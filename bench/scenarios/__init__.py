@@ -1,12 +1,26 @@
 """Every scenario, by name. To add one, write a module with a docstring and a `run`, and list it here."""
 
-from bench.scenarios import a2a, batches, dashboard, doors, lifecycle, lock, runners, search, wake
+from bench.scenarios import (
+    a2a,
+    batches,
+    dashboard,
+    doors,
+    idle,
+    lifecycle,
+    lock,
+    runners,
+    scale,
+    search,
+    wake,
+)
 
 SCENARIOS = {
     "lifecycle": lifecycle,
     "a2a": a2a,
     "batches": batches,
     "wake": wake,
+    "scale": scale,
+    "idle": idle,
     "lock": lock,
     "runners": runners,
     "search": search,
