@@ -1,10 +1,12 @@
 """Databases and servers for the whole suite.
 
 `database_url`, `server`, `replica` and `private_server` run a test once on each database. A test that
-concerns only one says so with `@pytest.mark.only("sqlite")`.
+concerns only one says so with `@pytest.mark.only("sqlite")`. A test with a `replica` runs a third time,
+as "proxied": both servers are then behind nginx, and reach PostgreSQL through PgBouncer.
 """
 
 import os
+import shutil
 import signal
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
@@ -15,6 +17,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.postgres import Cluster, Postgres  # noqa: E402
 from tests.support.programs import Missing  # noqa: E402
+from tests.support.proxies import pgbouncer, server_class  # noqa: E402
 from tests.support.servers import Server, unique  # noqa: E402
 from tests.support.services import World  # noqa: E402
 
@@ -26,13 +29,14 @@ def pytest_configure(config):
     # A background job ignores SIGINT, and nohup SIGHUP. The commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    config.addinivalue_line("markers", "only(database): run on 'sqlite' or 'postgresql' alone")
+    config.addinivalue_line("markers", "only(*kinds): run on these of 'sqlite', 'postgresql' and 'proxied'")
 
 
 def pytest_generate_tests(metafunc):
     if "database_kind" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only")
-        metafunc.parametrize("database_kind", only.args if only else ["sqlite", "postgresql"])
+        usual = ["sqlite", "postgresql", *(["proxied"] if "replica" in metafunc.fixturenames else [])]
+        metafunc.parametrize("database_kind", only.args if only else usual)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -78,12 +82,42 @@ def empty_database(tmp_path_factory):
             url = os.environ.get("TASKWARD_TEST_DATABASE_URL")
             return Postgres(url) if url else stack.enter_context(Cluster())
 
-        def make(kind):
+        @contextmanager
+        def pooled():
+            with postgres().database() as direct, pgbouncer(direct) as url:
+                yield url
+
+        def make(kind, copy_of=None):
+            if kind == "proxied":
+                return pooled()
             if kind == "postgresql":
-                return postgres().database()
-            return nullcontext(f"sqlite:///{tmp_path_factory.mktemp('database') / 'taskward.db'}")
+                return postgres().database(copy_of)
+            file = tmp_path_factory.mktemp("database") / "taskward.db"
+            if copy_of:
+                shutil.copy(copy_of.removeprefix("sqlite:///"), file)
+            return nullcontext(f"sqlite:///{file}")
 
         yield make
+
+
+@pytest.fixture(scope="session")
+def migrated_template(empty_database):
+    """`migrated_template(kind)` has the tables. To copy it is quicker than to migrate."""
+    with ExitStack() as stack:
+
+        @cache
+        def template(kind):
+            with World(url := stack.enter_context(empty_database(kind))):
+                return url
+
+        yield template
+
+
+@pytest.fixture
+def migrated_url(database_kind, empty_database, migrated_template):
+    """An empty database that has its tables."""
+    with empty_database(database_kind, copy_of=migrated_template(database_kind)) as url:
+        yield url
 
 
 @pytest.fixture
@@ -117,9 +151,9 @@ def start_server(tmp_path_factory, new_database):
 
 
 @pytest.fixture
-def private_server(database_url, start_server):
+def private_server(migrated_url, start_server):
     """A server on an empty database, for a test that stops it or needs all of it."""
-    return start_server(database_url)
+    return start_server(migrated_url)
 
 
 @pytest.fixture(scope="session")
@@ -133,10 +167,14 @@ def shared_server(empty_database, tmp_path_factory):
 
         @cache
         def process(kind, number, group):
-            _shared.append(stack.enter_context(Server(tmp_path_factory.mktemp(group), database(kind, group))))
+            server = server_class(kind)(tmp_path_factory.mktemp(group), database(kind, group))
+            _shared.append(stack.enter_context(server))
             return _shared[-1]
 
-        yield lambda kind, number=0, group="shared": process(kind, number, group)
+        # Few tests are proxied, and one pair serves them all.
+        yield lambda kind, number=0, group="shared": process(
+            kind, number, "shared" if kind == "proxied" else group
+        )
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -182,7 +220,7 @@ def queue():
 
 
 @pytest.fixture
-def world(database_url):
+def world(migrated_url):
     """Services on an empty database, with `planner`, `worker-1`, `worker-2` and the observer `watcher`."""
-    with World(database_url) as services:
+    with World(migrated_url) as services:
         yield services.with_team()

@@ -35,9 +35,9 @@ max-examples = 20
 
 @pytest.mark.timeout(300)
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_contract(
-    database_url, start_server, tmp_path, cache
+    migrated_url, start_server, tmp_path, cache
 ):
-    server = start_server(database_url, rate_limit=0)
+    server = start_server(migrated_url, rate_limit=0)
     planner, worker = server.agent("fuzz-planner"), server.agent("fuzz-worker")
     callers = [server.admin, planner, worker, server.agent(kind="observer")]
     submit_many(planner, worker, 15)

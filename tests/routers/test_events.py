@@ -73,7 +73,7 @@ def test_readers_miss_and_repeat_nothing_while_two_processes_write(server, repli
         assert [event["version"] for event in events if event["taskId"] == id] == [1, 2, 3]
 
 
-@pytest.mark.only("postgresql")
+@pytest.mark.only("postgresql", "proxied")
 def test_a_write_that_began_first_and_is_slow_to_commit_is_not_skipped(
     server, replica, planner, worker, queue
 ):
@@ -86,8 +86,8 @@ def test_a_write_that_began_first_and_is_slow_to_commit_is_not_skipped(
     waiters = "SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'advisory' AND objsubid = 2"
     body, start = {"to": worker.name, "subject": "Go"}, planner.head_cursor()
     try:
-        with server.database.connect() as gate:
-            gate.execute("SELECT pg_advisory_lock(1, 1)")
+        with server.database.connect() as gate, gate.transaction():
+            gate.execute("SELECT pg_advisory_xact_lock(1, 1)")
             slow = Pending(planner, "POST", "/v1/tasks", body | {"queue": queue})
             until(lambda: server.sql(waiters), "the first write to reach its commit")
             quick = Pending(replica.client(planner), "POST", "/v1/tasks", body)
@@ -100,7 +100,7 @@ def test_a_write_that_began_first_and_is_slow_to_commit_is_not_skipped(
     assert {event["taskId"] for event in page["items"] + planner.events(page["nextCursor"])} == sent
 
 
-@pytest.mark.only("postgresql")
+@pytest.mark.only("postgresql", "proxied")
 def test_an_unrelated_open_transaction_does_not_hold_up_the_feed(server, replica, planner, worker):
     with server.database.connect() as other, other.transaction():
         other.execute("SELECT txid_current()")
@@ -117,8 +117,8 @@ def test_a_cursor_from_the_future_has_expired(server):
     )
 
 
-def test_pruning_expires_old_cursors_and_reuses_no_id(database_url, start_server):
-    server = start_server(database_url, retention_days=1)
+def test_pruning_expires_old_cursors_and_reuses_no_id(migrated_url, start_server):
+    server = start_server(migrated_url, retention_days=1)
     planner = server.agent()
     empty = ok(planner.get("/v1/events"))
     assert (empty["items"], empty["hasMore"]) == ([], False)

@@ -125,8 +125,8 @@ def test_a_tasks_token_holds_a_lock_for_its_agent(server, planner, worker, name)
     ok(model.delete(lock_path(lock)), 204)
 
 
-def test_fences_rise_across_a_crash_and_retention(database_url, start_server, name):
-    server = start_server(database_url, retention_days=1)
+def test_fences_rise_across_a_crash_and_retention(migrated_url, start_server, name):
+    server = start_server(migrated_url, retention_days=1)
     worker = server.agent()
     cursor, first = worker.head_cursor(), hold(worker, name)
     server.kill()

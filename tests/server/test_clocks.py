@@ -28,29 +28,29 @@ def keeps_true_time(server):
     assert ok(worker.get("/v1/pulse"))["working"] == 2
 
 
-def test_time_zones_of_the_server_and_the_database_change_nothing(database_url, start_server):
-    if (database := Database(database_url)).kind == "postgresql":
+def test_time_zones_of_the_server_and_the_database_change_nothing(migrated_url, start_server):
+    if (database := Database(migrated_url)).kind == "postgresql":
         ((name,),) = database.sql("SELECT current_database()")
         database.sql(f"ALTER DATABASE {name} SET timezone = 'America/St_Johns'")
-    keeps_true_time(start_server(database_url, env={"TZ": "XXX-13:45"}, sweep_seconds=0.1))
+    keeps_true_time(start_server(migrated_url, env={"TZ": "XXX-13:45"}, sweep_seconds=0.1))
 
 
 @pytest.mark.only("postgresql")
 @pytest.mark.parametrize("minutes", [-10, 10])
-def test_a_replica_whose_clock_is_minutes_off_keeps_the_databases_time(database_url, start_server, minutes):
+def test_a_replica_whose_clock_is_minutes_off_keeps_the_databases_time(migrated_url, start_server, minutes):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     if not library:
         raise Missing("faketime")
     skew = {"LD_PRELOAD": library, "FAKETIME": f"{minutes:+}m", "FAKETIME_DONT_FAKE_MONOTONIC": 1}
-    server = start_server(database_url, env=skew, sweep_seconds=0.1)
+    server = start_server(migrated_url, env=skew, sweep_seconds=0.1)
     believed = parsedate_to_datetime(server.admin.get("/healthz").headers["date"])
     assert (believed - datetime.now(UTC)).total_seconds() == pytest.approx(minutes * 60, abs=30)
     keeps_true_time(server)
 
 
 @pytest.mark.only("sqlite")
-def test_with_sweeps_left_to_cron_leases_still_lapse(database_url, start_server):
-    server = start_server(database_url, sweep_seconds=0)
+def test_with_sweeps_left_to_cron_leases_still_lapse(migrated_url, start_server):
+    server = start_server(migrated_url, sweep_seconds=0)
     planner, worker = server.agent(), server.agent()
     overdue = planner.submit(worker, ttlSeconds=5)
     (leased,) = worker.claim(taskId=planner.submit(worker)["id"], leaseSeconds=5)

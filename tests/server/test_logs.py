@@ -4,8 +4,8 @@ from tests.support.servers import ok, refused, task_path
 from tests.support.waiting import until
 
 
-def test_even_debug_logs_are_json_without_tokens_or_content(database_url, start_server):
-    server = start_server(database_url, log_level="debug", sweep_seconds=0.05)
+def test_even_debug_logs_are_json_without_tokens_or_content(migrated_url, start_server):
+    server = start_server(migrated_url, log_level="debug", sweep_seconds=0.05)
     planner, worker, text = server.agent(), server.agent(), "confidential"
     task = planner.submit(worker, subject=text, body=text, input={text: text}, metadata={text: 1})
     ok(worker.move(task, "Working", message=text))

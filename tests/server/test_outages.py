@@ -47,8 +47,8 @@ def two_leases(server):
     return planner, worker, *tasks
 
 
-def test_a_server_that_has_just_started_gives_workers_time_to_reconnect(database_url, start_server):
-    server = start_server(database_url, sweep_seconds=0.1)
+def test_a_server_that_has_just_started_gives_workers_time_to_reconnect(migrated_url, start_server):
+    server = start_server(migrated_url, sweep_seconds=0.1)
     leases = two_leases(server)
     server.stop()
     server.advance(600)
@@ -56,8 +56,8 @@ def test_a_server_that_has_just_started_gives_workers_time_to_reconnect(database
 
 
 @pytest.mark.only("sqlite")
-def test_a_server_that_wakes_from_sleep_gives_workers_time_to_reconnect(database_url, start_server):
-    server = start_server(database_url, sweep_seconds=0.1)
+def test_a_server_that_wakes_from_sleep_gives_workers_time_to_reconnect(migrated_url, start_server):
+    server = start_server(migrated_url, sweep_seconds=0.1)
     leases = two_leases(server)
     with server.frozen():
         server.advance(600)
@@ -87,8 +87,8 @@ def test_a_server_outlives_postgresql_and_then_gives_workers_time_to_reconnect(t
         assert list(planner.walk("/v1/tasks", to="*")) == []
 
 
-def test_a_write_that_cannot_get_the_lock_is_unavailable_and_reads_go_on(database_url, start_server):
-    server = start_server(database_url, lock_timeout_seconds=0.5)
+def test_a_write_that_cannot_get_the_lock_is_unavailable_and_reads_go_on(migrated_url, start_server):
+    server = start_server(migrated_url, lock_timeout_seconds=0.5)
     planner = server.agent()
     with server.write_lock():
         writes = [Pending(planner, "POST", "/v1/tasks", BROADCAST) for _ in range(20)]
@@ -100,8 +100,8 @@ def test_a_write_that_cannot_get_the_lock_is_unavailable_and_reads_go_on(databas
 
 
 @pytest.mark.only("postgresql")
-def test_a_frozen_replica_cannot_keep_the_write_lock(database_url, start_server):
-    starting = [start_server(database_url, wait=False, lock_timeout_seconds=1) for _ in range(2)]
+def test_a_frozen_replica_cannot_keep_the_write_lock(migrated_url, start_server):
+    starting = [start_server(migrated_url, wait=False, lock_timeout_seconds=1) for _ in range(2)]
     server, replica = (process.ready() for process in starting)
     planner = server.agent()
     remote = replica.client(planner)
