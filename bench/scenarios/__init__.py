@@ -8,9 +8,11 @@ from bench.scenarios import (
     idle,
     lifecycle,
     lock,
+    overload,
     runners,
     scale,
     search,
+    soak,
     wake,
 )
 
@@ -22,6 +24,8 @@ SCENARIOS = {
     "scale": scale,
     "idle": idle,
     "lock": lock,
+    "overload": overload,
+    "soak": soak,
     "runners": runners,
     "search": search,
     "doors": doors,

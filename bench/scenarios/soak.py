@@ -40,7 +40,7 @@ class _Team:
         crowd.spawn((await self._agent(crowd, "worker-1")).work())
         crowd.spawn(self._follow_events(await self._agent(crowd, "planner")))
         self._server.register("worker-2")
-        every = {self._task: 0.33, self._a2a: 1, self._batch: 10, self._glance: 1, self._message: 2}
+        every = {self._task: 0.5, self._a2a: 1, self._batch: 20, self._glance: 1, self._message: 2}
         every |= {self._lock: 2, self._mistakes: 2, self._stream: 2, self._hang_up: 1}
         for act, seconds in every.items():
             crowd.spawn(_repeat(partial(act, await self._agent(crowd, "planner")), seconds))
