@@ -13,8 +13,9 @@ from taskward.domain.conversations import MOST_TARGETS, Target
 from taskward.services.pushes import LEASE, PER_HOST
 from taskward.wire import Kind
 from tests.a2a.peers import door, message
+from tests.support.proxies import server_class
 from tests.support.receivers import Receiver
-from tests.support.servers import Server, ok, task_path, unique
+from tests.support.servers import ok, task_path, unique
 from tests.support.teams import ask, finish, take
 from tests.support.waiting import until
 
@@ -30,7 +31,8 @@ def pushing(empty_database, tmp_path_factory, new_receiver):
         @cache
         def process(kind, number, group="replicas"):
             folder = tmp_path_factory.mktemp("pushing")
-            return stack.enter_context(Server(folder, database(kind, group), push_allow="127.0.0.1"))
+            server = server_class(kind)(folder, database(kind, group), push_allow="127.0.0.1")
+            return stack.enter_context(server)
 
         yield process
 
@@ -161,6 +163,7 @@ def test_updates_outlast_a_receiver_that_is_down_and_a_server_that_is_killed(
     until(lambda: not owed(server, task["id"]), "the outbox to empty")
 
 
+@pytest.mark.only("sqlite", "postgresql", "proxied")
 def test_two_replicas_send_each_update_once_and_in_order(pushing, database_kind, receiver):
     first, second = pushing(database_kind, 0), pushing(database_kind, 1)
     planner, worker = first.agent(), first.agent()

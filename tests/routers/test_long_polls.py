@@ -7,7 +7,7 @@ from tests.support.servers import ok, task_path
 
 
 @pytest.mark.parametrize("writer", ["server", "replica"])
-def test_a_commit_wakes_every_kind_of_poll(request, server, planner, worker, queue, writer):
+def test_a_commit_wakes_every_kind_of_poll(request, server, replica, planner, worker, queue, writer):
     task = planner.submit(worker)
     change = Pending(planner, "GET", task_path(task), afterVersion=1, wait=60)
     event = Pending(planner, "GET", "/v1/events", cursor=planner.head_cursor(), wait=60)

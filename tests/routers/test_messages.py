@@ -81,7 +81,7 @@ def test_an_unread_direct_message_is_actionable_and_a_broadcast_is_not(clocked_s
 
 @pytest.mark.parametrize("writer", ["server", "replica"])
 @pytest.mark.parametrize("broadcast", [False, True])
-def test_a_message_wakes_its_reader(request, server, planner, worker, writer, broadcast):
+def test_a_message_wakes_its_reader(request, server, replica, planner, worker, writer, broadcast):
     poll = Pending(worker, "GET", "/v1/messages", unread=True, wait=60, **{"from": planner.name})
     tell(planner, server.agent())
     settle(server)

@@ -68,7 +68,7 @@ def test_posts_that_arrive_at_once_with_one_request_id_are_one(
 
 
 @pytest.mark.parametrize("writer", ["server", "replica"])
-def test_a_post_wakes_a_reader_of_its_topic(request, server, forum, planner, worker, writer):
+def test_a_post_wakes_a_reader_of_its_topic(request, server, replica, forum, planner, worker, writer):
     cursor = ok(planner.get(forum.posts_path))["nextCursor"]
     polls = [
         Pending(each, "GET", forum.posts_path, cursor=cursor, wait=60) for each in (planner, server.admin)

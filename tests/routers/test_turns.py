@@ -216,7 +216,7 @@ def test_a_waiting_coordinator_costs_no_turn_and_no_query_through_five_minutes(c
 
 
 @pytest.mark.parametrize("waits_at", ["server", "replica"])
-def test_fifty_facts_in_a_burst_give_one_turn(request, server, team, waits_at):
+def test_fifty_facts_in_a_burst_give_one_turn(request, server, replica, team, waits_at):
     task = team.working()
     team.catch_up()
     poll = wait_for_turn(team, request.getfixturevalue(waits_at))

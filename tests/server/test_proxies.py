@@ -2,10 +2,40 @@ import json
 
 import pytest
 
-from tests.support.inflight import Stream
+from tests.support.inflight import Pending, Stream, settle, together
 from tests.support.load import under_load
 from tests.support.proxies import nginx, pgbouncer
-from tests.support.servers import Caller, ok
+from tests.support.servers import Caller, ok, refused, task_path
+from tests.support.teams import report, working
+from tests.support.waiting import until
+
+
+@pytest.mark.only("proxied")
+def test_proxied_servers_are_reached_through_nginx_and_share_pooled_connections(server, replica):
+    for process in (server, replica):
+        assert process.admin.get("/v1/me").headers["server"].startswith("nginx")
+        assert process.settings["database_url"] == server.database.url
+    with server.database.connect() as one:
+        until(
+            lambda: len({one.execute("SELECT pg_backend_pid()", prepare=False).fetchone() for _ in "123"}) > 1
+        )
+
+
+@pytest.mark.only("proxied")
+def test_racing_handoffs_make_one_replacement_which_waits_for_the_release(
+    server, replica, planner, worker, queue
+):
+    task, successor = working(planner, worker, queue=queue), replica.agent()
+    handoff = "POST", f"{task_path(task)}/handoffs", {"action": "reassign", "to": successor.name}
+    replies = together([server, replica], [(each.client(planner), *handoff) for each in (server, replica)])
+    won, lost = sorted(replies, key=lambda reply: reply.status_code)
+    receipt = ok(won, 201)
+    refused(lost, 409, "already_replaced")
+    claim = Pending(successor, "POST", "/v1/claims", {"queues": [queue], "wait": 60})
+    settle(replica)
+    assert not claim.answered
+    ok(report(worker, receipt))
+    assert [each["id"] for each in ok(claim.reply())["tasks"]] == [receipt["replacementTaskId"]]
 
 
 @pytest.mark.only("sqlite")
