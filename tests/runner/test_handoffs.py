@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.client.proxy import PASS, Proxy
 from tests.runner.rig import lives, pid_in, reaches, shell
 from tests.support.servers import ok
 from tests.support.teams import decide, hand_off, lapse, reassign, receipt_of
@@ -228,6 +229,20 @@ def test_a_task_cancelled_between_its_claim_and_its_start_never_starts(
     assert runner.status() == 0
     assert receipt_of(server.admin, task)["state"] == "released"
     assert not (tmp_path / "started").exists()
+
+
+@sqlite
+def test_a_task_that_ends_while_the_reply_to_its_claim_is_lost_is_released(server, work, worker, queue):
+    task = server.admin.submit(worker, queue=queue)
+    with Proxy(server) as proxy:
+        # The first request asks who the worker is, and the second is its claim.
+        proxy.script = [PASS, lambda: ok(hand_off(server.admin, task, "cancel"), 201)]
+        work(worker, ["true"], url=proxy.url)
+
+        until(lambda: server.admin.task(task)["handoffId"], "the cancel", seconds=60)
+        until(lambda: receipt_of(server.admin, task)["releasedAt"], "the release", seconds=30)
+
+    assert receipt_of(server.admin, task)["proof"]["cause"] == "not_started"
 
 
 @sqlite

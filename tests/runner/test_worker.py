@@ -192,6 +192,20 @@ def test_the_prompt_has_dependencies_outputs_through_their_chains(server, work, 
 
 
 @sqlite
+def test_the_prompt_names_a_dependency_that_cannot_be_read(private_server, work, queue):
+    server, agent = private_server, private_server.agent()
+    first = finish(agent, take(agent, server.admin.submit(agent)))
+    task = server.admin.submit(agent, queue=queue, dependsOn=[first["id"]])
+    server.sql("DELETE FROM tasks WHERE id = ?", first["id"])
+
+    work(agent, shell('cat; cat "$TASKWARD_TASK_FILE"'))
+
+    prompt, _, as_json = reaches(server.admin, task, "Completed")["output"].rpartition("\n")
+    assert f"## Missing: the result of task {first['id']}" in prompt
+    assert json.loads(as_json)["unreadableDependencies"] == [first["id"]]
+
+
+@sqlite
 def test_setup_names_the_folder_and_the_check_decides(work, worker, send, ends, tmp_path):
     setup = """case $(cat "$TASKWARD_TASK_FILE") in
         *broken*) echo no git >&2; exit 9;; *mute*) ;;

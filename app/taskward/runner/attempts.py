@@ -5,7 +5,7 @@ import json
 import logging
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from taskward.client.errors import (
     TooLarge,
     UnexpectedReply,
 )
-from taskward.runner import logs, outcomes, prompts, recovery
+from taskward.runner import log_folders, logs, outcomes, prompts, recovery
 from taskward.runner.endings import Cause, Ending
 from taskward.runner.leases import Lease, beside
 from taskward.runner.records import Journal
@@ -76,9 +76,7 @@ class Attempt:
         log.info("Task %s: started. %s", self._task.id, self._task.subject or "")
         async with beside(self._watch()) as watcher:
             async with self.lease.kept():
-                verdict = await self._work()
-                # To end a task is to say that nothing of it runs, and a retry would start at once.
-                state = await self._report(verdict) if self._ending.confirmed and not self._taken else None
+                state = await self._work_and_report()
             if state is None:
                 await self._hand_back(watcher)
         if self._ending.confirmed:
@@ -108,9 +106,15 @@ class Attempt:
             await asyncio.sleep(1)
             return task
 
-    async def _work(self) -> _Verdict:
+    async def _work_and_report(self) -> State | None:
+        with ExitStack() as until_reported:
+            verdict = await self._work(until_reported)
+            # To end a task is to say that nothing of it runs, and a retry would start at once.
+            return await self._report(verdict) if self._ending.confirmed and not self._taken else None
+
+    async def _work(self, stack: ExitStack) -> _Verdict:
         try:
-            self._logs = logs.folder_for("tasks", self._task.id, self._task.fence)
+            self._logs = stack.enter_context(log_folders.in_use("tasks", self._task.id, self._task.fence))
             # Not in the home: an agent's sandbox commonly lets it write only here and in its own folder.
             with tempfile.TemporaryDirectory(prefix="taskward-", ignore_cleanup_errors=True) as scratch:
                 outcome_file = Path(scratch) / "outcome.json"

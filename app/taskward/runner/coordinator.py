@@ -5,13 +5,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
 from taskward.client import AsyncClient
 from taskward.client.errors import Fenced, InternalError, RunClosed, TooLarge, TurnOpen, UnexpectedReply
-from taskward.runner import logs
-from taskward.runner.leases import Lease
+from taskward.runner import log_folders, logs
+from taskward.runner.leases import Lease, beside
 from taskward.runner.shutdown import Shutdown, pause_after
 from taskward.runner.supervision import Command, execute
 from taskward.wire import CoordinatorStatus, OpenedTurn, Run, RunState, Turn
@@ -72,6 +73,10 @@ class Coordinator:
             "as the command's pre-tool hook, confines a model's local tools.",
             self.run_id,
         )
+        async with beside(log_folders.keep_pruned()):
+            await self._take_turns()
+
+    async def _take_turns(self) -> None:
         failures = 0
         while not self.shutdown.asked.is_set():
             try:
@@ -126,10 +131,11 @@ class Coordinator:
     async def _execute(self, turn: OpenedTurn, lease: Lease) -> tuple[str | None, str | None]:
         """What went wrong, and the notes. A crash leaves none, so that the last good ones stay in force."""
         try:
-            command = self._prepare(turn)
-            ending = await execute(command, lease)
-            wrote_notes = ending.succeeded or (lease.refused and command.stdout.exists())
-            notes = logs.read(command.stdout, _NOTES_BYTES) if wrote_notes else None
+            with log_folders.in_use("runs", self.run_id, turn.number) as folder:
+                command = self._prepare(turn, folder)
+                ending = await execute(command, lease)
+                wrote_notes = ending.succeeded or (lease.refused and command.stdout.exists())
+                notes = logs.read(command.stdout, _NOTES_BYTES) if wrote_notes else None
         except OSError as error:
             return f"The command could not be run: {error}", None
         if ending.succeeded:
@@ -137,8 +143,7 @@ class Coordinator:
         ends = logs.ends(command.stdout, command.stderr)
         return f"{ending.sentence('The command')} The logs are in {command.stdout.parent}{ends}", notes
 
-    def _prepare(self, turn: OpenedTurn) -> Command:
-        folder = logs.folder_for("runs", self.run_id, turn.number)
+    def _prepare(self, turn: OpenedTurn, folder: Path) -> Command:
         observation = msgspec.json.encode(turn.observation)
         (folder / "observation.json").write_bytes(observation)
         prompt = _INSTRUCTIONS.format(

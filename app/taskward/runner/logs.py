@@ -1,24 +1,11 @@
-"""Where commands' output is kept, and how to read a bounded part of it."""
+"""Reads a bounded part of a command's output."""
 
 import codecs
-import hashlib
 import os
 import re
 from pathlib import Path
 
-from taskward.home import Home, make_private_folder
-
 _END_BYTES = 2000
-
-
-def folder_for(kind: str, name: str, number: int) -> Path:
-    """Such as `logs/tasks/ID/FENCE` in the home. An imported id may be any text."""
-    safe = (
-        name if re.fullmatch(r"[\w-]{1,100}", name, re.ASCII) else hashlib.sha256(name.encode()).hexdigest()
-    )
-    folder = Home.locate().path / "logs" / kind / safe / str(number)
-    make_private_folder(folder)
-    return folder
 
 
 def read(log: Path, room: int, whole: str | None = None) -> str:

@@ -20,6 +20,9 @@ and exit: you will be started again with the answer.
 If it cannot be done, run `taskward fail "REASON"` and exit."""
 _PLAN_FIRST = """This task needs an approved plan first. Change nothing yet: run `taskward plan "YOUR PLAN"` \
 and exit. You will be started again with the verdict."""
+_UNREADABLE = (
+    "This task depends on that one, which was deleted or may no longer be read. Do not guess its result."
+)
 
 
 class Exchange(Shape, frozen=True):
@@ -32,6 +35,8 @@ class Briefing(Shape, frozen=True):
     conversation: list[Exchange]
     earlier_attempts: list[Task]
     dependencies: list[Task]
+    # Deleted, or no longer open to this agent.
+    unreadable_dependencies: list[str]
 
 
 async def gather(client: AsyncClient, task: Task) -> Briefing:
@@ -39,15 +44,17 @@ async def gather(client: AsyncClient, task: Task) -> Briefing:
     with suppress(NotFound):
         while len(earlier) < _EARLIER_ATTEMPTS and (before := (earlier or [task])[0].replaces_task_id):
             earlier.insert(0, await client.get_task(before))
-    dependencies = []
+    dependencies, unreadable = [], []
     for task_id in task.depends_on:
-        with suppress(NotFound):
+        try:
             dependency = await client.get_task(task_id)
             while dependency.replaced_by:
                 dependency = await client.get_task(dependency.replaced_by)
             dependencies.append(dependency)
+        except NotFound:
+            unreadable.append(task_id)
     conversation = [exchange for each in [*earlier, task] for exchange in await _conversation(client, each)]
-    return Briefing(conversation, earlier, dependencies)
+    return Briefing(conversation, earlier, dependencies, unreadable)
 
 
 async def _conversation(client: AsyncClient, task: Task) -> list[Exchange]:
@@ -71,6 +78,8 @@ def as_text(task: Task, briefing: Briefing) -> str:
     for done in briefing.dependencies:
         title = f"Result of a task that this one depends on: {done.subject or done.id}"
         parts += _section(title, "It was removed from scope." if done.removed_from_scope else _result(done))
+    for task_id in briefing.unreadable_dependencies:
+        parts += _section(f"Missing: the result of task {task_id}", _UNREADABLE)
     for old in briefing.earlier_attempts:
         told = f"It ended as {old.state}, and may have left work half done. {old.message or old.reason or ''}"
         parts += _section(

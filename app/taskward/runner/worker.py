@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from taskward.client import AsyncClient
-from taskward.client.errors import InternalError, RunClosed, TaskwardError, UnexpectedReply
-from taskward.runner import recovery
+from taskward.client.errors import Fenced, InternalError, RunClosed, TaskwardError, UnexpectedReply
+from taskward.runner import log_folders, recovery
 from taskward.runner.attempts import Attempt, Recipe
 from taskward.runner.leases import beside, cancel
 from taskward.runner.processes import now
@@ -44,13 +44,17 @@ class Worker:
         self._in_hand: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._failures = 0
         self._resume_at = 0.0
-        self._owes_reports = False
+        self._owes_reports = asyncio.Event()
 
     async def run(self) -> None:
         log.info("%s is waiting for tasks, as worker %s.", self._name, self._journal.worker_id)
         try:
             await self._shutdown.unless_asked(self._recover())
-            async with beside(self._keep_recovering()):
+            async with (
+                beside(self._keep_recovering()),
+                beside(self._keep_answering()),
+                beside(log_folders.keep_pruned()),
+            ):
                 try:
                     await self._take_tasks()
                 except RunClosed:
@@ -65,9 +69,6 @@ class Worker:
 
     async def _take_tasks(self) -> None:
         while not self._shutdown.asked.is_set():
-            if self._owes_reports:
-                with suppress(TaskwardError):
-                    await self._shutdown.unless_asked(self._answer_receipts())
             if task := await self._shutdown.unless_asked(self._claim()):
                 self._begin(task)
                 if self._appetite.once:
@@ -78,7 +79,6 @@ class Worker:
         while len(self._in_hand) >= (1 if pause_after(self._failures) else self._appetite.concurrency):
             await asyncio.wait(self._in_hand.values(), return_when=asyncio.FIRST_COMPLETED)
         await asyncio.sleep(max(0, self._resume_at - now()))
-        asked_at = now()
         try:
             won = await self._client.claim_tasks(
                 queues=self._appetite.queues,
@@ -86,13 +86,15 @@ class Worker:
                 worker_id=self._journal.worker_id,
                 lease_seconds=self._recipe.lease_seconds,
                 wait=_POLL_SECONDS,
+                on_lost=self._owes_reports.set,
             )
+        except Fenced:
+            self._owes_reports.set()
+            return None
         except (InternalError, UnexpectedReply) as error:
             log.warning("%s Trying again.", error)
             await asyncio.sleep(5)
             return None
-        # It was cut off or asleep, and may have won a task that ended before the reply could arrive.
-        self._owes_reports |= now() > asked_at + _POLL_SECONDS + 2
         return won[0] if won else None
 
     def _begin(self, task: Task) -> None:
@@ -105,7 +107,7 @@ class Worker:
             self._count(await attempt.run())
         except (TaskwardError, OSError) as error:
             log.warning("Task %s: could not be reported. %s", task.id, error)
-            self._owes_reports = True
+            self._owes_reports.set()
             self._count(State.FAILED)
         finally:
             self._shutdown.uncover(attempt.lease)
@@ -141,8 +143,19 @@ class Worker:
         def in_hand(task_id: str) -> bool:
             return any(held == task_id for held, _ in self._in_hand)
 
-        self._owes_reports = False
         await recovery.answer_receipts(self._client, self._name, self._journal, in_hand)
+
+    async def _keep_answering(self) -> None:
+        """For a task whose report failed, or that ended before the reply to its claim could arrive."""
+        while True:
+            await self._owes_reports.wait()
+            self._owes_reports.clear()
+            try:
+                await self._answer_receipts()
+            except (TaskwardError, OSError) as error:
+                log.warning("Could not answer its receipts: %s", error)
+                await asyncio.sleep(_POLL_SECONDS)
+                self._owes_reports.set()
 
     async def _recover(self) -> bool:
         try:
