@@ -29,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=120, help="of faults in each trial; default: %(default)s")
     add("--tasks", type=int, default=18_000, help="in each trial; default: %(default)s")
     add("--jobs", type=int, help="trials at once; default: 1, or 2 with --quick")
+    add("--keep", action="store_true", help="keep the evidence of trials that pass too")
     kind = parser.add_mutually_exclusive_group().add_argument
     kind("--quick", action="store_true", help="a minute in all, with no rule that a slow machine can break")
     kind(
@@ -47,7 +48,8 @@ def parse_arguments() -> argparse.Namespace:
 def plans_for(arguments: argparse.Namespace) -> list[Plan]:
     databases = [arguments.database] if arguments.database else DATABASES
     seeds = arguments.seed or (_SEEDS[:1] if arguments.quick or arguments.without else _SEEDS)
-    plans = [Plan(seed, each, arguments.seconds, arguments.tasks) for seed in seeds for each in databases]
+    size = arguments.seconds, arguments.tasks
+    plans = [Plan(seed, each, *size, keep=arguments.keep) for seed in seeds for each in databases]
     if arguments.quick:
         return [replace(plan, seconds=22, tasks=1000, pause=1.5, strict=False) for plan in plans]
     if arguments.without:

@@ -155,6 +155,8 @@ _SERIES: dict[str, dict[str, Fault]] = {
         "freeze a lock's holder": partial(freeze, "lock", LEASE_SECONDS + 3),
     },
 }
+# Commands take seconds, and a worker whose tasks keep failing backs off. Some must get through.
+_RARITY = {"servers": 1.5, "workers": 1.5}
 KINDS = [kind for series in _SERIES.values() for kind in series]
 
 
@@ -173,7 +175,7 @@ async def _deal(stage: Stage, series: str, kinds: list[str]) -> None:
     random, clock = stage.plan.random(series), asyncio.get_running_loop().time
     while True:
         for kind in random.sample(kinds, len(kinds)):
-            await stage.rest(stage.plan.pause * random.uniform(0.3, 1.7))
+            await stage.rest(stage.plan.pause * _RARITY.get(series, 1) * random.uniform(0.3, 1.7))
             if stage.calm.is_set():
                 return
             began = clock()

@@ -18,6 +18,7 @@ class Plan:
     # Between two faults of one series, on average.
     pause: float = 3
     strict: bool = True
+    keep: bool = False
     without: Guard | None = None
     # How long nothing may move once the faults have stopped. A failing worker may pause for 5 minutes.
     patience: float = 360

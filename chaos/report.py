@@ -23,7 +23,7 @@ def describe(trial: Trial) -> str:
             f"  {name} was not put to the test: no {', no '.join(lacks)}"
             for name, lacks in verdict.untested.items()
         ]
-    if not trial.passed:
+    if trial.plan.keep or not trial.passed:
         lines.append(f"  The evidence is in {trial.folder}")
     return "\n".join(lines)
 

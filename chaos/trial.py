@@ -48,7 +48,7 @@ async def run(plan: Plan) -> Trial:
         error.add_note(f"That was {plan}. The evidence is in {stage.folder}")
         raise
     trial = Trial(plan, check(stage.history, strict=plan.strict), time.monotonic() - began, stage.folder)
-    if trial.passed:
+    if trial.passed and not plan.keep:
         shutil.rmtree(stage.folder, ignore_errors=True)
     else:
         (stage.folder / "history.json").write_bytes(msgspec.json.encode(stage.history, enc_hook=dict))
