@@ -1,5 +1,7 @@
 """Fills a database with many tasks."""
 
+from contextlib import closing
+
 import uvloop
 
 from bench.clients import Agent, new_task
@@ -61,14 +63,18 @@ def _copy(server: Server, originals: dict[str, str], copies: int) -> None:
     fresh |= dict.fromkeys(("sent_at", "modified_at", "ended_at"), at)
     columns = list(schema.tasks.c.keys())
     choices = " ".join(f"WHEN {place} THEN '{originals[state]}'" for place, state in enumerate(_ENDINGS))
-    server.sql(
-        f"""WITH RECURSIVE numbers (n) AS (
+    with closing(server.database.connect()) as connection:
+        if server.database.kind == "sqlite":
+            # With no log and all in memory, it writes each page once. The server turns the log on again.
+            connection.executescript("PRAGMA journal_mode=OFF; PRAGMA cache_size=-500000")
+        connection.execute(
+            f"""WITH RECURSIVE numbers (n) AS (
             SELECT CAST(1 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {copies}
         )
         INSERT INTO tasks ({", ".join(columns)})
         SELECT {", ".join(fresh.get(column, column) for column in columns)}
         FROM numbers CROSS JOIN tasks WHERE id = CASE n % {len(_ENDINGS)} {choices} END"""
-    )
+        )
     server.sql("DELETE FROM tallies")
     server.sql(
         f"INSERT INTO tallies SELECT ended_at / {_HOUR}, state, count(*) FROM tasks"

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import msgspec
 
@@ -16,6 +17,8 @@ from tests.support.servers import Server
 _EACH_AGENT = 20
 # Opened all at once, they would be an overload.
 _AT_ONCE = 500
+
+_Task = dict[str, Any]
 
 
 class IdleWaiters:
@@ -59,7 +62,7 @@ class IdleWaiters:
         await asyncio.sleep(0.5)
 
     async def _keep(
-        self, poll: Callable[[Agent, dict, float], Awaitable[bool]], agent: Agent, task: dict
+        self, poll: Callable[[Agent, _Task, float], Awaitable[bool]], agent: Agent, task: _Task
     ) -> None:
         wait = self._chance.uniform(1, LONGEST_WAIT) if self._staggered else LONGEST_WAIT
         while await poll(agent, task, wait):
@@ -67,12 +70,12 @@ class IdleWaiters:
             wait = LONGEST_WAIT
         raise RuntimeError("A waiter that should be idle was given something.")
 
-    async def _claim(self, agent: Agent, _: dict, wait: float) -> bool:
+    async def _claim(self, agent: Agent, _: _Task, wait: float) -> bool:
         return not await agent.claim(wait=wait)
 
-    async def _poll_task(self, agent: Agent, task: dict, wait: float) -> bool:
+    async def _poll_task(self, agent: Agent, task: _Task, wait: float) -> bool:
         path = f"/v1/tasks/{task['id']}?afterVersion={task['version']}&wait={wait}"
         return (await agent.get(path))["version"] == task["version"]
 
-    async def _poll_events(self, agent: Agent, _: dict, wait: float) -> bool:
+    async def _poll_events(self, agent: Agent, _: _Task, wait: float) -> bool:
         return not (await agent.get(f"/v1/events?cursor=now&wait={wait}"))["items"]

@@ -29,6 +29,8 @@ MOST_TIMES = 1.5
 _SAMPLES_A_ROUND = 15
 _PAGE = 50
 _DUE_TASKS = 5
+# One that reads the whole table is known by its first samples.
+_SECONDS_AN_OPERATION = 10
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,9 @@ class _Probe:
         return time.perf_counter() - began, msgspec.json.decode(reply)
 
 
+_Operation = Callable[[_Probe], Awaitable[float]]
 # Those that add tasks come last.
-_OPERATIONS: dict[str, Callable[[_Probe], Awaitable[float]]] = {
+_OPERATIONS: dict[str, _Operation] = {
     "pulse": _Probe.pulse,
     "list": partial(_Probe.page, query=""),
     "list of the completed": partial(_Probe.page, query="&state=Completed"),
@@ -95,7 +98,9 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
     many = tuple(max(plan.sized(count), least) for count, least in zip(MANY, FEW, strict=True))
     rows, targets = [], []
     with ExitStack() as stack:
-        starting = [deployment(database, sweep_seconds=0) for database in databases for _ in (FEW, many)]
+        # Patient, so that a slow read gets a figure and not a 503.
+        settings = {"sweep_seconds": 0, "lock_timeout_seconds": 60}
+        starting = [deployment(database, **settings) for database in databases for _ in (FEW, many)]
         servers = [stack.enter_context(each)[0] for each in starting]
         print(f"Filling each database with {sum(many):,} tasks", file=sys.stderr)
         with ThreadPoolExecutor(len(servers)) as threads:
@@ -126,7 +131,6 @@ def _filled(server: Server, size: tuple[int, int]) -> _Store:
 
 
 async def _medians(stores: Sequence[_Store], plan: Plan) -> dict[str, list[float]]:
-    medians = {}
     with ExitStack() as stack:
         async with gathering() as crowd:
             probes = []
@@ -134,11 +138,16 @@ async def _medians(stores: Sequence[_Store], plan: Plan) -> dict[str, list[float
                 connection = await crowd.connect(store.server.port)
                 sweeper = Sweeper(stack.enter_context(closing(Database(store.server.database.url))))
                 probes.append(_Probe(store, *(Agent(connection, token) for token in store.tokens), sweeper))
-            for name, operation in _OPERATIONS.items():
-                # In turns, so that a slow moment of the machine falls on both.
-                turns = [[await operation(p) for p in probes] for _ in range(plan.rounds * _SAMPLES_A_ROUND)]
-                medians[name] = [statistics.median(seconds) for seconds in zip(*turns, strict=True)]
-    return medians
+            return {name: await _in_turns(each, probes, plan) for name, each in _OPERATIONS.items()}
+
+
+async def _in_turns(operation: _Operation, probes: Sequence[_Probe], plan: Plan) -> list[float]:
+    """The median on each store. They take turns, so that a slow moment of the machine falls on both."""
+    turns: list[list[float]] = []
+    enough = time.monotonic() + _SECONDS_AN_OPERATION
+    while len(turns) < plan.rounds * _SAMPLES_A_ROUND and time.monotonic() < enough:
+        turns.append([await operation(probe) for probe in probes])
+    return [statistics.median(seconds) for seconds in zip(*turns, strict=True)]
 
 
 def _expect(what: str, found: int, wanted: int) -> None:
