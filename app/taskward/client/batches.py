@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 
 from taskward import wire
-from taskward.client.calls import Caller
+from taskward.client.calls import Requester
 from taskward.client.encoding import Fields, encode_body
 from taskward.client.errors import InvalidContent, TaskwardError, TooLarge, Unreachable
 from taskward.client.plans import Plan
@@ -15,7 +15,7 @@ MOST_BYTES = 1_000_000
 
 
 def in_batches(
-    api: Caller, method: str, field: str, items: Iterable[Fields], key: str | None
+    api: Requester, method: str, field: str, items: Iterable[Fields], key: str | None
 ) -> Plan[list[wire.Result]]:
     """One request after another, so that the items take effect in their order."""
     encoded = [_encode(field, place, item) for place, item in enumerate(items)]

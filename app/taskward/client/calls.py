@@ -26,7 +26,7 @@ log = logging.getLogger("taskward.client")
 
 
 @dataclass
-class Caller:
+class Requester:
     address: Address
     token: str = field(repr=False)
     timeout: float
@@ -34,7 +34,7 @@ class Caller:
     first_contact_seconds: float
     _has_connected: bool = False
 
-    def with_patience(self, seconds: float) -> "Caller":
+    def with_patience(self, seconds: float) -> "Requester":
         return replace(
             self, timeout=min(self.timeout, seconds), retry_seconds=min(self.retry_seconds, seconds)
         )
@@ -171,7 +171,7 @@ class Caller:
 class Routes:
     """A group of routes, mixed into both clients."""
 
-    _api: Caller
+    _api: Requester
 
 
 def polls(seconds: float | None) -> Iterator[float]:

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from taskward.client.calls import Caller
+from taskward.client.calls import Requester
 from taskward.client.encoding import Fields, segment
 from taskward.client.errors import ApiError, Fenced, NotFound, TaskwardError, Unauthorized
 from taskward.client.leases import FAREWELL_SECONDS, GLANCE_SECONDS, Leased, in_task, in_thread
@@ -22,7 +22,7 @@ _LOOK_SECONDS = 1.0
 
 
 class _Hold(Leased):
-    def __init__(self, api: Caller, task: Task, lease_seconds: float, asked_at: float) -> None:
+    def __init__(self, api: Requester, task: Task, lease_seconds: float, asked_at: float) -> None:
         super().__init__(api, f"task {task.id}", lease_seconds, asked_at)
         self.task = task
         self.fence = task.fence

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Self, Unpack
 
-from taskward.client.calls import Caller
+from taskward.client.calls import Requester
 from taskward.client.claims import AsyncClaim, Claim
 from taskward.client.endpoint import Address, locate_token
 from taskward.client.locks import AsyncHeldLock, HeldLock
@@ -53,7 +53,7 @@ class _Api(
         """
         address = Address.locate(url)
         first_contact = retry_seconds if first_contact_seconds is None else first_contact_seconds
-        self._api = Caller(address, locate_token(address, token), timeout, retry_seconds, first_contact)
+        self._api = Requester(address, locate_token(address, token), timeout, retry_seconds, first_contact)
         self._connect(address)
 
     @abstractmethod

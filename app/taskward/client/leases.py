@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING
 
-from taskward.client.calls import Caller
+from taskward.client.calls import Requester
 from taskward.client.errors import LeaseLost, TaskwardError
 from taskward.client.plans import Pause, Plan, now, route
 
@@ -22,7 +22,7 @@ _LONGEST_INTERVAL = 15.0
 
 
 class Leased:
-    def __init__(self, api: Caller, subject: str, lease_seconds: float, asked_at: float) -> None:
+    def __init__(self, api: Requester, subject: str, lease_seconds: float, asked_at: float) -> None:
         self._api = api
         self._subject = subject
         self._interval = min(lease_seconds * _RENEW_AFTER, _LONGEST_INTERVAL)

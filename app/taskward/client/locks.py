@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from taskward.client.calls import Caller
+from taskward.client.calls import Requester
 from taskward.client.errors import Fenced, NotFound, TaskwardError, Unauthorized
 from taskward.client.leases import FAREWELL_SECONDS, GLANCE_SECONDS, Leased, in_task, in_thread
 from taskward.client.plans import Awaiting, Blocking, Pause, Plan, now, route
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class _Grant(Leased):
-    def __init__(self, api: Caller, lock: Lock, lease_seconds: float, asked_at: float) -> None:
+    def __init__(self, api: Requester, lock: Lock, lease_seconds: float, asked_at: float) -> None:
         super().__init__(api, f"lock {lock.name}", lease_seconds, asked_at)
         self.lock = lock
         self.fence = lock.fence

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
-from taskward.client.calls import Caller, Routes
+from taskward.client.calls import Requester, Routes
 from taskward.client.encoding import Fields, segment
 from taskward.client.plans import Feed, Plan, feed, route
 from taskward.client.routes.work import change_task
@@ -78,7 +78,7 @@ class HandoffRoutes(Routes):
 
 
 def report_stop(
-    api: Caller, receipt_id: str, state: ReceiptState | str, fence: int, proof: Any = None
+    api: Requester, receipt_id: str, state: ReceiptState | str, fence: int, proof: Any = None
 ) -> Plan[Receipt]:
     body = {"state": state, "fence": fence, "proof": proof}
     return api.call("PATCH", f"/v1/handoffs/{segment(receipt_id)}", Receipt, body)

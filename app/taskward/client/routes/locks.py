@@ -1,6 +1,6 @@
 """Locks."""
 
-from taskward.client.calls import Caller, Routes, polls
+from taskward.client.calls import Requester, Routes, polls
 from taskward.client.encoding import segment
 from taskward.client.errors import LockHeld
 from taskward.client.plans import Feed, Plan, feed, route
@@ -38,9 +38,9 @@ class LockRoutes(Routes):
         return self._api.pages("/v1/locks", Page[Lock], {})
 
 
-def renew(api: Caller, lock_id: str, within: float | None = None) -> Plan[Lock]:
+def renew(api: Requester, lock_id: str, within: float | None = None) -> Plan[Lock]:
     return api.call("POST", f"/v1/locks/{segment(lock_id)}/heartbeat", Lock, {}, within=within)
 
 
-def release(api: Caller, lock_id: str) -> Plan[None]:
+def release(api: Requester, lock_id: str) -> Plan[None]:
     return api.call("DELETE", f"/v1/locks/{segment(lock_id)}", type(None))

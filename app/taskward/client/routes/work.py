@@ -5,7 +5,7 @@ from typing import Any, Required, TypedDict, Unpack
 
 from taskward import wire
 from taskward.client.batches import in_batches
-from taskward.client.calls import Caller, Routes, polls
+from taskward.client.calls import Requester, Routes, polls
 from taskward.client.encoding import Fields, segment
 from taskward.client.errors import Fenced
 from taskward.client.plans import Plan, Result, route
@@ -175,13 +175,13 @@ class WorkRoutes(Routes):
         return in_batches(self._api, "PATCH", "updates", items, idempotency_key)
 
 
-def patch(api: Caller, task_id: str, state: State | None, change: Fields, **more: object) -> Plan[Task]:
+def patch(api: Requester, task_id: str, state: State | None, change: Fields, **more: object) -> Plan[Task]:
     return change_task(
         api, "PATCH", f"/v1/tasks/{segment(task_id)}", Task, {"state": state, **change, **more}
     )
 
 
-def change_task(api: Caller, method: str, path: str, reply: type[Result], fields: Fields) -> Plan[Result]:
+def change_task(api: Requester, method: str, path: str, reply: type[Result], fields: Fields) -> Plan[Result]:
     """Sends `expected_version` and `idempotency_key` as the headers that they stand for."""
     body = dict(fields)
     version, key = body.pop("expected_version", None), body.pop("idempotency_key", None)
@@ -190,7 +190,7 @@ def change_task(api: Caller, method: str, path: str, reply: type[Result], fields
 
 
 def renew(
-    api: Caller, task_id: str, fence: int, note: str | None = None, within: float | None = None
+    api: Requester, task_id: str, fence: int, note: str | None = None, within: float | None = None
 ) -> Plan[Task]:
     path = f"/v1/tasks/{segment(task_id)}/heartbeat"
     return api.call("POST", path, Task, {"fence": fence, "note": note}, within=within)
