@@ -1,17 +1,18 @@
 """The floor: the three requests of a lifecycle on FastAPI, with no database and no rules.
 
 It checks a bearer token, validates each body with Pydantic, and answers a whole task, encoded as the real
-server encodes it. Nothing here is slower than it needs to be, since a slow floor would flatter the ratios.
+server encodes it. Nothing here is slower than it needs to be, since a slow floor would flatter the ratios:
+like the real server, it reads its bodies itself, which is quicker than having FastAPI hand them in.
 """
 
 import gc
 import os
 import uuid
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
@@ -48,13 +49,10 @@ class Change(Body):
     output: Any = None
 
 
-async def identify(request: Request) -> str:
+def identify(request: Request) -> str:
     if request.headers.get("authorization") != AUTHORIZATION:
         raise HTTPException(401)
     return "worker-1"
-
-
-Caller = Annotated[str, Depends(identify)]
 
 
 def task(**fields: Any) -> Task:
@@ -66,7 +64,8 @@ def reply(value: Task | Claims, status: int = 200) -> Response:
 
 
 @app.post("/v1/tasks")
-async def create(new: NewTask, caller: Caller) -> Response:
+async def create(request: Request) -> Response:
+    caller, new = identify(request), NewTask.model_validate_json(await request.body())
     sent = task(
         id=str(uuid.uuid4()), state=State.SUBMITTED, originator=caller, subject=new.subject, input=new.input
     )
@@ -74,14 +73,17 @@ async def create(new: NewTask, caller: Caller) -> Response:
 
 
 @app.post("/v1/claims")
-async def claim(wanted: Claim, caller: Caller) -> Response:
+async def claim(request: Request) -> Response:
+    caller, wanted = identify(request), Claim.model_validate_json(await request.body())
     lease = Lease(datetime.now(UTC) + timedelta(seconds=wanted.lease_seconds), wanted.worker_id, None)
     won = task(id=str(uuid.uuid4()), state=State.WORKING, assignee=caller, fence=1, lease=lease)
     return reply(Claims([won]))
 
 
 @app.patch("/v1/tasks/{task_id}")
-async def complete(task_id: str, change: Change, caller: Caller) -> Response:
+async def complete(request: Request) -> Response:
+    caller, change = identify(request), Change.model_validate_json(await request.body())
+    task_id = request.path_params["task_id"]
     done = task(id=task_id, state=change.state, assignee=caller, fence=change.fence, output=change.output)
     return reply(done)
 
