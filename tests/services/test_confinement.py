@@ -13,7 +13,7 @@ from taskward.domain.authority import TURN_ALLOWED, Action
 from taskward.domain.confinement import Acting
 from taskward.domain.refusals import Refusal
 from taskward.repository import directory, handoffs, retention, runs, schema, tasks
-from taskward.repository.transaction import RowWrite
+from taskward.repository.row_writes import RowWrite
 from taskward.services.service import Service
 from taskward.wire import State
 from tests.support.services import World, refused

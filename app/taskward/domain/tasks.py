@@ -231,18 +231,19 @@ class Task(Struct, frozen=True):
         return self.deadline is not None and self.deadline <= now
 
     @property
-    def offer(self) -> Offer | None:
-        """Set while a claim could take the task."""
-        envelope, status = self.envelope, self.status
+    def offered_to(self) -> tuple[str, ...]:
+        """Whose claim could take the task now."""
+        status = self.status
         if status.blocked_by or status.delayed or status.paused:
-            return None
+            return ()
         if status.awaiting_pickup and status.assignee is not None:
-            to: tuple[str, ...] = (status.assignee,)
-        elif status.state is State.SUBMITTED:
-            to = envelope.audience
-        else:
-            return None
-        return Offer(to, envelope.originator, envelope.queue, envelope.run_id)
+            return (status.assignee,)
+        return self.envelope.audience if status.state is State.SUBMITTED else ()
+
+    @property
+    def offer(self) -> Offer | None:
+        envelope, to = self.envelope, self.offered_to
+        return Offer(to, envelope.originator, envelope.queue, envelope.run_id) if to else None
 
     @property
     def delay_ends(self) -> datetime | None:

@@ -10,7 +10,7 @@ from taskward.repository.conditions import Condition
 from taskward.repository.runs import IS_OPEN
 from taskward.repository.schema import attempts, handoffs, messages, runs, tasks
 from taskward.repository.transaction import Transaction
-from taskward.repository.values import micros, moment
+from taskward.repository.values import moment
 from taskward.wire import AttentionKind, State
 
 # A place in the list: the time, and the id of the item's subject.
@@ -35,7 +35,7 @@ def page(tx: Transaction, after: Place | None, limit: int) -> list[tuple[Place, 
     def oldest(since: sa.Column[Any], *conditions: Condition, **shown: Any) -> Sequence[Any]:
         subject = since.table.c.id
         columns = (sa.type_coerce(value, sa.Text).label(name) for name, value in shown.items())
-        due = sa.select(since, subject, *columns).where(since <= micros(tx.now), *conditions)
+        due = sa.select(since, subject, *columns).where(since <= tx.now_micros, *conditions)
         if after is not None:
             due = due.where(
                 sa.tuple_(since, subject)

@@ -13,8 +13,9 @@ from taskward.domain.identity import Caller
 from taskward.repository.conditions import Condition, equal_where_given, starts_or_ends_with
 from taskward.repository.dialects import Row
 from taskward.repository.documents import Documents
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import board_members, boards, posts, search, topics
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 
 _INDEX = RowWrite(search)
 _RECORDS_AT_ONCE = 500

@@ -10,15 +10,16 @@ import msgspec
 import sqlalchemy as sa
 
 from taskward.domain.tasks import Dependency, Envelope, Status, Task
+from taskward.repository.dialects import among
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import agents, attempts, dependencies, tasks
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 from taskward.wire import Kind, State
 
 _ADD_ATTEMPT = RowWrite(attempts)
 _ADD_DEPENDENCY = RowWrite(dependencies)
-_IDS = sa.bindparam("ids", expanding=True, type_=sa.Text)
-_ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.task_id).where(attempts.c.chain_id.in_(_IDS))
-_STATUSES = sa.select(tasks.c.id, tasks.c.status).where(tasks.c.id.in_(_IDS))
+_ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.task_id).where(among(attempts.c.chain_id))
+_STATUSES = sa.select(tasks.c.id, tasks.c.status).where(among(tasks.c.id))
 
 
 def granted(agent: Any, chain_id: Any, attempt: Any) -> sa.ColumnElement[bool]:

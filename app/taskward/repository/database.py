@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from taskward.domain.limits import Limits
 from taskward.domain.refusals import Unavailable
-from taskward.repository import tallies
+from taskward.repository import offer_counts, tallies
 from taskward.repository.dialects import dialect_for
 from taskward.repository.transaction import Transaction
 
@@ -39,6 +39,8 @@ class Database:
         self.on_commit: Callable[[Transaction], None] = lambda tx: None
         # Only for fairness among this process's threads. The database's lock is what makes writes safe.
         self._turn = threading.Lock()
+        self._writer: sa.Connection | None = None
+        self._dedicated = False
         self._directory: tuple[int, dict[Any, Any]] = (-1, {})
 
     @contextmanager
@@ -53,12 +55,13 @@ class Database:
             self.outages += 1
             raise Unavailable("the database is busy")
         try:
-            with self.connect(self.dialect.begin_write) as connection:
+            with self._writing() as connection:
                 tx = Transaction(connection, self.dialect, self.limits, self._lend_directory, writable=True)
                 # Read now, before any write of its own can change them.
                 tx.directory = self._lend_directory(tx.ledger.directory_version)
                 yield tx
                 tallies.record(tx)
+                offer_counts.record(tx)
                 tx.flush()
                 self.dialect.commit(connection, wake_others=bool(tx.notices) or tx.directory_changed)
             self.on_commit(tx)
@@ -68,17 +71,52 @@ class Database:
     @contextmanager
     def connect(self, begin: Callable[[sa.Connection], None]) -> Iterator[sa.Connection]:
         """A connection in a transaction. The pool rolls back whatever was not committed."""
+        with self._outages_noted(), self._begin(self.engine.connect, begin) as connection:
+            yield connection
+
+    def close(self) -> None:
+        # A writer that still runs hangs on the database, and closing its connection would hang too.
+        if self._turn.acquire(blocking=False):
+            self._drop_writer()
+            self._turn.release()
+        self.engine.dispose()
+
+    @contextmanager
+    def _writing(self) -> Iterator[sa.Connection]:
+        """Writes keep one connection, with its cache of pages and its prepared statements."""
         try:
-            with self._begin(begin) as connection:
-                yield connection
+            with self._outages_noted():
+                yield self._begin(self._connect_writer, self._begin_write)
+        except BaseException:
+            self._drop_writer()
+            raise
+
+    def _connect_writer(self) -> sa.Connection:
+        if self._writer is None or self._writer.closed:
+            self._writer = self.engine.connect()
+            self._dedicated = False
+        return self._writer
+
+    def _begin_write(self, connection: sa.Connection) -> None:
+        if not self._dedicated:
+            self.dialect.dedicate(connection)
+            self._dedicated = True
+        self.dialect.begin_write(connection)
+
+    def _drop_writer(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            writer.close()
+
+    @contextmanager
+    def _outages_noted(self) -> Iterator[None]:
+        try:
+            yield
         except sa.exc.SQLAlchemyError as error:
             if (cause := _outage(error)) is None:
                 raise
             self.outages += 1
             raise Unavailable(cause) from None
-
-    def close(self) -> None:
-        self.engine.dispose()
 
     def _lend_directory(self, version: int) -> dict[Any, Any]:
         lent = self._directory
@@ -86,16 +124,22 @@ class Database:
             lent = self._directory = (version, {})
         return lent[1]
 
-    def _begin(self, begin: Callable[[sa.Connection], None], *, retry: bool = True) -> sa.Connection:
-        connection = self.engine.connect()
+    def _begin(
+        self,
+        connect: Callable[[], sa.Connection],
+        begin: Callable[[sa.Connection], None],
+        *,
+        retry: bool = True,
+    ) -> sa.Connection:
+        connection = connect()
         try:
             begin(connection)
         except BaseException as error:
             connection.close()
-            # The connection died in the pool, as when the database restarts. Nothing has been done on it.
+            # The connection died while idle, as when the database restarts. Nothing has been done on it.
             if retry and isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
                 self.outages += 1
-                return self._begin(begin, retry=False)
+                return self._begin(connect, begin, retry=False)
             raise
         return connection
 

@@ -9,8 +9,10 @@ import sqlalchemy as sa
 from taskward import wire
 from taskward.domain.identity import Caller, TaskGrant, TurnGrant
 from taskward.domain.names import AgentName
+from taskward.repository.dialects import among
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import agents, ledger, queues, tokens
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text, micros, moment
 from taskward.wire.shapes import Shape
 
@@ -19,7 +21,7 @@ _TOKEN_OWNER = sa.select(tokens.c.id, agents.c.name, agents.c.kind, tokens.c.nar
     tokens, agents, tokens.c.agent == agents.c.name
 )
 _OWNER_BY_HASH = _TOKEN_OWNER.where(tokens.c.hash == sa.bindparam("hash"))
-_TOKENS_AMONG = sa.select(tokens.c.id).where(tokens.c.id.in_(sa.bindparam("ids", expanding=True)))
+_TOKENS_AMONG = sa.select(tokens.c.id).where(among(tokens.c.id))
 _ADD_TOKEN = RowWrite(tokens)
 
 
@@ -60,13 +62,13 @@ def add_narrow_token(
     tx: Transaction, token_id: str, digest: str, issuer: Caller, grant: TaskGrant | TurnGrant
 ) -> None:
     row = {"id": token_id, "hash": digest, "agent": issuer.name, "parent_id": issuer.token_id}
-    now = micros(tx.now)
+    now = tx.now_micros
     tx.stage(_ADD_TOKEN, row | {"narrowed_to": json_text(grant), "created_at": now, "checked_at": now})
 
 
 def settle_narrow_token(tx: Transaction, token_id: str, *, keep: bool) -> None:
     """Its grant alone says whether it is in force, so no process needs to be told."""
-    kept = tokens.update().values(checked_at=micros(tx.now))
+    kept = tokens.update().values(checked_at=tx.now_micros)
     tx.execute((kept if keep else tokens.delete()).where(tokens.c.id == token_id))
 
 

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from taskward.domain.fields import CONTROL
 from taskward.repository.dialects import Columns, Row
 from taskward.repository.paging import fitting
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.row_writes import RowWrite
+from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ class Documents(Generic[T]):
         self._decode = msgspec.json.Decoder(shape).decode
         self._columns = columns
         self._by_id = sa.select(table.c.document).where(table.c.id == sa.bindparam("id"))
-        self._insert = RowWrite(table)
+        self._insert = RowWrite(table, key="id")
         self._update = RowWrite(table, list(table.c), self._update_statement, key="id")
 
     def get(self, tx: Transaction, key: str) -> T | None:

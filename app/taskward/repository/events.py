@@ -7,9 +7,10 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from taskward.domain.events import Notice
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import events
-from taskward.repository.transaction import RowWrite, Transaction
-from taskward.repository.values import json_text, micros
+from taskward.repository.transaction import Transaction
+from taskward.repository.values import json_text
 
 _INSERT = RowWrite(events)
 _AFTER = (
@@ -23,15 +24,18 @@ _notice = msgspec.json.Decoder(Notice).decode
 
 def append(tx: Transaction, notice: Notice) -> None:
     """Stages an event, which must have been made with `tx.next_event_id`."""
-    row = {"id": notice.event.id, "at": micros(tx.now), "audience": f" {' '.join(notice.audience)} "}
-    tx.stage(_INSERT, row | {"notice": json_text(notice)})
+    audience = f" {' '.join(notice.audience)} "
+    tx.stage(
+        _INSERT,
+        {"id": notice.event.id, "at": tx.now_micros, "audience": audience, "notice": json_text(notice)},
+    )
     tx.notices.append(notice)
 
 
 def mark_last(tx: Transaction, *, claim_key: str) -> None:
     """Adds to the routing of the event that was just staged."""
     notice = tx.notices[-1] = replace(tx.notices[-1], claim_key=claim_key)
-    tx.staged(_INSERT)[-1]["notice"] = json_text(notice)
+    tx.last_staged(_INSERT)["notice"] = json_text(notice)
 
 
 def after(tx: Transaction, event_id: int, limit: int, audiences: Sequence[str] | None = None) -> list[Notice]:

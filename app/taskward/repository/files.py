@@ -11,7 +11,6 @@ from taskward.domain.tasks import Task
 from taskward.repository import chains, runs
 from taskward.repository.schema import board_members, citations, file_chunks, files, tasks
 from taskward.repository.transaction import Transaction
-from taskward.repository.values import micros
 
 
 class Citer(StrEnum):
@@ -23,12 +22,12 @@ class Citer(StrEnum):
 def store(tx: Transaction, upload: Upload, uploader: str) -> None:
     """The same bytes are stored once. Each uploader keeps its own word for their type."""
     again = files.update().where(files.c.id == upload.sha256)
-    uncited = sa.case((files.c.uncited_since.is_not(None), sa.literal(micros(tx.now), sa.BigInteger)))
+    uncited = sa.case((files.c.uncited_since.is_not(None), sa.literal(tx.now_micros, sa.BigInteger)))
     if not tx.execute(again.values(uncited_since=uncited)):
         row = {"id": upload.sha256, "length": upload.size, "media_type": upload.media_type}
         # An imported task may have cited it before it came.
         cited = tx.query(sa.select(citations.c.kind).filter_by(file_id=upload.sha256).limit(1))
-        tx.execute(files.insert().values(**row, uncited_since=None if cited else micros(tx.now)))
+        tx.execute(files.insert().values(**row, uncited_since=None if cited else tx.now_micros))
         for number, data in enumerate(upload.chunks()):
             tx.execute(file_chunks.insert().values(file_id=upload.sha256, number=number, data=data))
     _put_citation(tx, upload.sha256, Citer.UPLOADER, uploader, media_type=upload.media_type)

@@ -6,8 +6,9 @@ import msgspec
 import sqlalchemy as sa
 
 from taskward.repository.paging import fitting
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import history
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text
 from taskward.wire import HistoryEntry
 

@@ -8,17 +8,18 @@ import sqlalchemy as sa
 
 from taskward.domain.messages import Letter
 from taskward.domain.tasks import Task
+from taskward.repository.dialects import among
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import intake, messages, tasks
-from taskward.repository.transaction import RowWrite, Transaction
-from taskward.repository.values import json_text, micros
+from taskward.repository.transaction import Transaction
+from taskward.repository.values import json_text
 
 TASK, MESSAGE = "task", "message"
 Sent = TypeVar("Sent", Task, Letter)
 _INSERT = RowWrite(intake)
-_IDS = sa.bindparam("ids", expanding=True, type_=sa.Text)
 _KNOWN = sa.union(
-    sa.select(intake.c.id).where(intake.c.id.in_(_IDS), intake.c.kind == TASK),
-    sa.select(tasks.c.id).where(tasks.c.id.in_(_IDS)),
+    sa.select(intake.c.id).where(among(intake.c.id), intake.c.kind == TASK),
+    sa.select(tasks.c.id).where(among(tasks.c.id)),
 )
 
 
@@ -36,7 +37,7 @@ def amend_message(tx: Transaction, letter: Letter) -> None:
 
 
 def _append(tx: Transaction, kind: str, sent: Task | Letter) -> None:
-    row = {"seq": sent.seq, "kind": kind, "id": sent.id, "projected_at": micros(tx.now)}
+    row = {"seq": sent.seq, "kind": kind, "id": sent.id, "projected_at": tx.now_micros}
     tx.stage(_INSERT, row | {"payload": json_text(sent)})
 
 
@@ -64,4 +65,4 @@ def get(tx: Transaction, shape: type[Sent], sent_id: str) -> tuple[Sent, bool] |
 
 
 def mark_projected(tx: Transaction, seq: int) -> None:
-    tx.execute(intake.update().where(intake.c.seq == seq).values(projected_at=micros(tx.now)))
+    tx.execute(intake.update().where(intake.c.seq == seq).values(projected_at=tx.now_micros))

@@ -36,5 +36,5 @@ def remove(tx: Transaction, grant: Grant) -> None:
 
 def held(tx: Transaction, after: str | None, limit: int) -> Sequence[Grant]:
     return _STORE.find(
-        tx, [locks.c.name > (after or ""), locks.c.expires_at > micros(tx.now)], locks.c.name, limit
+        tx, [locks.c.name > (after or ""), locks.c.expires_at > tx.now_micros], locks.c.name, limit
     )

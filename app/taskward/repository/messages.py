@@ -12,8 +12,9 @@ from taskward.repository import runs
 from taskward.repository.conditions import Condition, equal_where_given, starts_or_ends_with
 from taskward.repository.dialects import Row
 from taskward.repository.documents import Documents
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import messages, read_marks
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros, moment
 from taskward.wire import BROADCAST
 
@@ -91,7 +92,7 @@ def unread_in_run(tx: Transaction, name: str, run_id: str) -> Sequence[Letter]:
 
 
 def mark_read(tx: Transaction, letter: Letter, reader: str) -> None:
-    tx.stage(_MARK, {"message_seq": letter.seq, "reader": reader, "read_at": micros(tx.now)})
+    tx.stage(_MARK, {"message_seq": letter.seq, "reader": reader, "read_at": tx.now_micros})
 
 
 def read_times(tx: Transaction, reader: str, seqs: Collection[int]) -> dict[int, datetime]:

@@ -10,7 +10,7 @@ from taskward.repository.database import Database
 from taskward.repository.errors import DatabaseRefused
 
 # The newest migration. It is named here so that a current database never pays for importing Alembic.
-HEAD = "0005"
+HEAD = "0006"
 VERSION_TABLE = "taskward_version"
 
 

@@ -9,15 +9,15 @@ import sqlalchemy as sa
 from taskward.domain.names import AgentName
 from taskward.domain.task_requests import ClaimRequest
 from taskward.domain.tasks import Task
-from taskward.repository import runs
+from taskward.repository import lanes, offer_counts, runs
 from taskward.repository import tasks as task_store
 from taskward.repository.paging import fitting
 from taskward.repository.schema import tasks
 from taskward.repository.task_rows import members_of
 from taskward.repository.transaction import Transaction
-from taskward.repository.values import micros
 from taskward.wire import BROADCAST, State
 
+_FEW = 20
 _AGENT = sa.bindparam("agent", type_=sa.Text)
 _IN_TIME = sa.or_(tasks.c.deadline.is_(None), tasks.c.deadline > sa.bindparam("now"))
 # `ClaimRequest.accepts`, in SQL.
@@ -35,14 +35,6 @@ _WAITING = (
 )
 
 
-class _Candidate(NamedTuple):
-    rank: int
-    sent_at: int
-    seq: int
-    id: str
-    size: int
-
-
 class Waiting(NamedTuple):
     working: int
     working_under_lease: int
@@ -50,28 +42,27 @@ class Waiting(NamedTuple):
 
 
 def next_claimable(tx: Transaction, agent: AgentName, request: ClaimRequest) -> list[Task]:
-    """The agent's best tasks, by priority and then age, counting the writes still staged."""
-    unsent = task_store.unsent(tx)
+    """The agent's best tasks, by priority and then age."""
+    if (found := lanes.best(tx, agent, request)) is not None:
+        return found
     queues = {f"queue_{number}": queue for number, queue in enumerate(set(request.queues))}
-    # Each staged task may stand in for a row that is no longer on offer.
-    values = _whose(tx, agent) | {"limit": request.limit + len(unsent), "run_id": request.run_id, **queues}
+    values = _whose(tx, agent) | {"limit": request.limit, "run_id": request.run_id, **queues}
     best = _best(len(queues), in_runs=bool(values["runs"]), one_run=request.run_id is not None)
-    found = [_Candidate(*row) for row in tx.peek(best, values) if row.id not in unsent]
-    found += [
-        _Candidate(task.envelope.rank, micros(task.envelope.sent_at), task.seq, task.id, size=0)
-        for task in unsent.values()
-        if (offer := task.offer) and request.accepts(agent, offer) and not task.overdue(tx.now)
-    ]
-    return task_store.get_many(tx, [each.id for each in fitting(sorted(found), request.limit)])
+    rows = sorted(tx.query(best, values))
+    return task_store.get_many(tx, [row.id for row in fitting(rows, request.limit)])
 
 
 def count_claimable(tx: Transaction, agent: AgentName) -> int:
+    """A few are counted in the index, so that whether any wait never rests on the kept counts."""
     values = _whose(tx, agent)
-    return sum(tx.query(_counts(in_runs=bool(values["runs"])), values)[0])
+    found: int = sum(tx.query(_counts(in_runs=bool(values["runs"])), values)[0])
+    return (
+        found if found < _FEW else max(found, offer_counts.for_agent(tx, agent, lanes.audiences(tx, agent)))
+    )
 
 
 def count_waiting_on(tx: Transaction, names: Sequence[str]) -> Waiting:
-    rows = tx.query(_WAITING, {"names": names, "now": micros(tx.now)})
+    rows = tx.query(_WAITING, {"names": names, "now": tx.now_micros})
     return Waiting(
         working=sum(count for state, count, _ in rows if state == State.WORKING),
         working_under_lease=sum(leased for _, _, leased in rows),
@@ -81,15 +72,17 @@ def count_waiting_on(tx: Transaction, names: Sequence[str]) -> Waiting:
 
 def _whose(tx: Transaction, agent: AgentName) -> dict[str, Any]:
     teams = [members_of(run_id) for run_id in runs.teams_of(tx, agent).member_of_open]
-    return {"agent": agent, "now": micros(tx.now), "runs": teams}
+    return {"agent": agent, "now": tx.now_micros, "runs": teams}
 
 
 @cache
 def _counts(*, in_runs: bool) -> sa.Select[Any]:
     audiences = (*_OFFERED, _IN_RUNS) if in_runs else _OFFERED
-    return sa.select(
-        *(sa.select(sa.func.count()).where(each, _IN_TIME).scalar_subquery() for each in audiences)
+    few = (
+        sa.select(tasks.c.seq).where(each, _IN_TIME).order_by(*_ORDER).limit(_FEW).subquery()
+        for each in audiences
     )
+    return sa.select(*(sa.select(sa.func.count()).select_from(each).scalar_subquery() for each in few))
 
 
 @cache

@@ -9,8 +9,9 @@ from taskward.domain.conversations import Target
 from taskward.repository.conditions import equal_where_given
 from taskward.repository.dialects import Row
 from taskward.repository.documents import Documents
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import outbox, push_targets
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 
 _ENQUEUE = RowWrite(outbox)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from taskward.repository.dialects import among
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import replies
-from taskward.repository.transaction import RowWrite, Transaction
-from taskward.repository.values import micros
+from taskward.repository.transaction import Transaction
 
 _INSERT = RowWrite(replies)
-_BY_KEYS = sa.select(replies.c.key, replies.c.fingerprint, replies.c.reply).where(
-    replies.c.key.in_(sa.bindparam("ids", expanding=True))
-)
+_BY_KEYS = sa.select(replies.c.key, replies.c.fingerprint, replies.c.reply).where(among(replies.c.key))
 
 
 class Reply(NamedTuple):
@@ -36,7 +35,7 @@ def get(tx: Transaction, key: str) -> Reply | None:
 
 
 def add(tx: Transaction, key: str, reply: Reply) -> None:
-    row = {"key": key, "created_at": micros(tx.now), "fingerprint": reply.fingerprint, "reply": reply.text}
+    row = {"key": key, "created_at": tx.now_micros, "fingerprint": reply.fingerprint, "reply": reply.text}
     tx.stage(_INSERT, row)
     tx.memory(replies)[key] = reply
 

@@ -117,7 +117,7 @@ def delete_file(tx: Transaction, file_id: str, cutoff: datetime) -> bool:
 def _uncite(tx: Transaction, file_id: str, task: Task) -> None:
     tx.execute(citations.delete().filter_by(file_id=file_id, kind=Citer.TASK.value, subject=task.id))
     cited = sa.exists().where(citations.c.file_id == file_id, citations.c.kind != Citer.UPLOADER.value)
-    tx.execute(files.update().where(files.c.id == file_id, ~cited).values(uncited_since=micros(tx.now)))
+    tx.execute(files.update().where(files.c.id == file_id, ~cited).values(uncited_since=tx.now_micros))
 
 
 def _delete(tx: Transaction, key: object, *columns: sa.Column[Any]) -> None:

@@ -14,8 +14,9 @@ from taskward.repository import tasks as task_store
 from taskward.repository.conditions import Condition, starts_or_ends_with
 from taskward.repository.dialects import Row
 from taskward.repository.documents import Documents
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import certificates, runs, tasks, teams, turns
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros
 from taskward.wire import RunState, State
 

@@ -144,6 +144,15 @@ tasks = Table(
     Index("tasks_by_ending", "ended_at", **where_set("ended_at")),
 )
 
+# How many tasks are on offer, so that no pulse has to count a backlog.
+offer_counts = Table(
+    "offer_counts",
+    metadata,
+    Column("offered_to", KEY, primary_key=True),
+    Column("originator", KEY, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
 history = Table(
     "history",
     metadata,

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from taskward.repository.schema import sightings
 from taskward.repository.transaction import Transaction
-from taskward.repository.values import micros, moment
+from taskward.repository.values import moment
 
 _FRESH = timedelta(seconds=20)
 
@@ -17,8 +17,8 @@ def note(tx: Transaction, agent: str) -> None:
     if noted is not None and abs(tx.now - noted) < _FRESH:
         return
     tx.directory[sightings, agent] = tx.now
-    if not tx.execute(sightings.update().filter_by(agent=agent).values(at=micros(tx.now))):
-        tx.execute(sightings.insert().values(agent=agent, at=micros(tx.now)))
+    if not tx.execute(sightings.update().filter_by(agent=agent).values(at=tx.now_micros)):
+        tx.execute(sightings.insert().values(agent=agent, at=tx.now_micros))
 
 
 def of_all(tx: Transaction) -> dict[str, datetime]:

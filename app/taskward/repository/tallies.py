@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import tallies, tasks
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import micros, moment
@@ -13,11 +14,7 @@ from taskward.wire import EventType, State
 HOUR = timedelta(hours=1)
 _HOUR_MICROS = 3_600_000_000
 _ENDINGS = (EventType.TASK_STATE_CHANGED, EventType.TASK_CREATED)
-_ADD = (
-    tallies.update()
-    .where(tallies.c.hour == sa.bindparam("of_hour"), tallies.c.state == sa.bindparam("of_state"))
-    .values({tallies.c["count"]: tallies.c["count"] + sa.bindparam("more")})
-)
+_ADD = RowWrite(tallies, adds="count")
 
 
 def record(tx: Transaction) -> None:
@@ -28,8 +25,7 @@ def record(tx: Transaction) -> None:
         if event.state is not None and event.state.terminal and event.type in _ENDINGS
     )
     for (hour, state), count in ended.items():
-        if not tx.execute(_ADD, {"of_hour": hour, "of_state": state.value, "more": count}):
-            tx.execute(tallies.insert().values(hour=hour, state=state.value, count=count))
+        tx.stage(_ADD, {"hour": hour, "state": state.value, "count": count})
 
 
 def ended_since(tx: Transaction, since: datetime) -> dict[tuple[datetime, State], int]:

@@ -47,8 +47,15 @@ def members_of(run_id: str | None) -> str:
     return f"RUN:{run_id}"
 
 
+def offered_to(task: Task) -> str | None:
+    to = task.offered_to
+    if not to:
+        return None
+    return to[0] if len(to) == 1 else members_of(task.envelope.run_id)
+
+
 def from_row(row: Any) -> Task:
-    _, seq, version, envelope, status, lease, work = row
+    _, seq, version, envelope, status, lease, work = row[:7]
     return Task(seq, version, _envelope(envelope), _status(status), lease and _lease(lease), _work(work))
 
 
@@ -56,7 +63,6 @@ def new_row(task: Task) -> dict[str, Any]:
     envelope = task.envelope
     envelope_text, work_text = json_text(envelope), json_text(task.work)
     return _changing(task) | {
-        "seq": task.seq,
         "originator": envelope.originator,
         "recipient": envelope.recipient,
         "queue": envelope.queue,
@@ -72,7 +78,7 @@ def new_row(task: Task) -> dict[str, Any]:
 
 
 def swap_row(old: Task, new: Task, max_result_bytes: int) -> dict[str, Any]:
-    row = _changing(new) | {"old_version": old.version, "old_state": old.state.value}
+    row = _changing(new) | {"old_version": old.version, "old_state": old.state}
     if new.work is not old.work:
         work = msgspec.json.encode(new.work)
         # Only artifacts add up. A task that is full of them must still be able to end.
@@ -87,17 +93,18 @@ def swap_row(old: Task, new: Task, max_result_bytes: int) -> dict[str, Any]:
 
 
 def _changing(task: Task) -> dict[str, Any]:
-    status, lease, offer = task.status, task.lease, task.offer
+    status, lease = task.status, task.lease
     modified_at, need = micros(task.modified_at), need_of(task)
     return {
+        "seq": task.seq,
         "id": task.id,
         "version": task.version,
         "status": json_text(status),
         "lease": lease and json_text(lease),
-        "state": status.state.value,
+        "state": status.state,
         "assignee": status.assignee,
         "modified_at": modified_at,
-        "offered_to": offer and (offer.to[0] if len(offer.to) == 1 else members_of(offer.run_id)),
+        "offered_to": offered_to(task),
         "waits_on": task.waits_on,
         "deadline": micros(task.deadline),
         "warn_at": micros(task.warning_due),

@@ -8,32 +8,34 @@ from taskward.domain.fields import CONTROL
 from taskward.domain.limits import LIGHT_BYTES
 from taskward.domain.tasks import Task
 from taskward.repository import task_rows
-from taskward.repository.dialects import KEY, Columns
+from taskward.repository.dialects import KEY, Columns, Row, among
 from taskward.repository.paging import fitting
+from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import tasks
-from taskward.repository.transaction import RowWrite, Transaction
+from taskward.repository.transaction import Transaction
 
-_BY_IDS = sa.select(*task_rows.STORED).where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
+_BY_IDS = sa.select(*task_rows.STORED).where(among(tasks.c.id))
 _LIGHT_BY_IDS = _BY_IDS.where(tasks.c.size <= LIGHT_BYTES)
 _WALK_ROWS = 500
+# In a transaction's memory: the tasks that it has put on offer since a claim last looked.
+NEW_OFFERS = "new offers"
 
 
 def _compare_and_swap(row: Columns) -> sa.Update:
     return (
         tasks.update()
-        .where(
-            tasks.c.id == row["id"], tasks.c.version == row["old_version"], tasks.c.state == row["old_state"]
-        )
+        .where(tasks.c.seq == row["seq"], tasks.c.id == row["id"])
+        .where(tasks.c.version == row["old_version"], tasks.c.state == row["old_state"])
         .values({name: row[name] for name in task_rows.CHANGING})
         .values({name: sa.func.coalesce(row[name], tasks.c[name]) for name in ("work", "size")})
     )
 
 
-_INSERT = RowWrite(tasks)
+_INSERT = RowWrite(tasks, key="id")
 _SWAP = RowWrite(
     tasks,
     columns=[
-        *(tasks.c[name] for name in ("id", "work", "size", *task_rows.CHANGING)),
+        *(tasks.c[name] for name in ("seq", "id", "work", "size", *task_rows.CHANGING)),
         sa.Column("old_version", sa.BigInteger),
         sa.Column("old_state", KEY),
     ],
@@ -85,22 +87,24 @@ def get_many(tx: Transaction, task_ids: Collection[str]) -> list[Task]:
 def insert(tx: Transaction, task: Task) -> None:
     if tx.acting:
         tx.acting.check_task(None, task)
-    tx.stage(_INSERT, task_rows.new_row(task))
-    tx.memory(tasks)[task.id] = task
+    _stage(tx, _INSERT, task_rows.new_row(task), task)
 
 
 def swap(tx: Transaction, old: Task, new: Task) -> None:
     """Writes status, assignee, marker and clock in one update, guarded by the old version and state."""
     if tx.acting:
         tx.acting.check_task(old, new)
-    tx.stage(_SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes))
-    tx.memory(tasks)[new.id] = new
+    _stage(tx, _SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes), new)
+    if (was_offered_to := task_rows.offered_to(old)) is not None:
+        tx.offer_changes.append((was_offered_to, old.envelope.originator, -1))
 
 
-def unsent(tx: Transaction) -> dict[str, Task]:
-    """The tasks whose latest version is still only staged."""
-    memory = tx.memory(tasks)
-    return {row["id"]: memory[row["id"]] for row in tx.staged(_INSERT, _SWAP)}
+def _stage(tx: Transaction, write: RowWrite, row: Row, task: Task) -> None:
+    tx.stage(write, row)
+    tx.memory(tasks)[row["id"]] = task
+    if row["offered_to"] is not None:
+        tx.offer_changes.append((row["offered_to"], task.envelope.originator, 1))
+        tx.memory(NEW_OFFERS)[row["id"]] = task
 
 
 def walk(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> Iterator[Task]:

@@ -4,12 +4,12 @@ Writers hold one lock, so nothing changes under a transaction. That lets it reme
 and gather its writes to send each kind in one statement, however many requests they came from.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -17,11 +17,13 @@ from taskward.domain.confinement import Acting
 from taskward.domain.events import Notice
 from taskward.domain.limits import Limits
 from taskward.repository import schema
-from taskward.repository.dialects import Columns, DatabaseClock, Dialect, Row
-from taskward.repository.errors import BROKEN_TRANSACTION, SendFailed, SwapLost
-from taskward.repository.values import moment
+from taskward.repository.dialects import DatabaseClock, Dialect, Row
+from taskward.repository.errors import BROKEN_TRANSACTION, SendFailed
+from taskward.repository.row_writes import RowWrite, send
+from taskward.repository.values import json_text, micros, moment
 
-_MAX_KEYS = 1000
+R = TypeVar("R")
+
 _LEDGER = sa.select(
     DatabaseClock() + schema.ledger.c.clock_offset,
     sa.select(sa.func.max(schema.events.c.id)).scalar_subquery(),
@@ -37,27 +39,6 @@ class Ledger(NamedTuple):
     head: int
     pruned_through: int
     directory_version: int
-
-
-@dataclass(eq=False)
-class RowWrite:
-    """A statement that writes many rows of one table at once. Each row must change exactly one."""
-
-    table: sa.Table
-    # An update: the columns of its rows, how it is built from them, and the one that names its target.
-    columns: Sequence[sa.Column[Any]] = ()
-    update: Callable[[Columns], sa.Update] | None = None
-    key: str | None = None
-    _statements: dict[type[Dialect], sa.Executable] = field(default_factory=dict)
-
-    def statement(self, dialect: Dialect) -> sa.Executable:
-        if type(dialect) not in self._statements:
-            self._statements[type(dialect)] = (
-                self.update(dialect.row_columns(self.columns))
-                if self.update
-                else dialect.insert_rows(self.table)
-            )
-        return self._statements[type(dialect)]
 
 
 class Transaction:
@@ -77,18 +58,21 @@ class Transaction:
         self.notices: list[Notice] = []
         # Measurements, by name, that count only if the transaction commits.
         self.measures: list[tuple[str, float | str]] = []
+        # Changes to the counts of tasks on offer, which are summed at the end.
+        self.offer_changes: list[tuple[str, str, int]] = []
         # On whose behalf it writes. None is the server itself.
         self.acting: Acting | None = None
         self._lend_directory = lend_directory
         self.directory_changed = False
         # The running request's idempotency key, with its caller.
         self.reply_key: str | None = None
-        self._memory: dict[sa.Table, dict[Any, Any]] = {}
+        self._memory: dict[sa.Table | str, dict[Any, Any]] = defaultdict(dict)
         self._staged: list[tuple[RowWrite, Row]] = []
         # Where the running request's own rows and events begin, and whether it has sent any.
         self._own_rows = 0
         self._own_notices = 0
         self._own_measures = 0
+        self._own_offer_changes = 0
         self._in_attempt = False
         self._savepoint = False
 
@@ -110,30 +94,32 @@ class Transaction:
         finally:
             self.acting = before
 
-    @property
+    @cached_property
     def now(self) -> datetime:
         return self.ledger.now
+
+    @cached_property
+    def now_micros(self) -> int:
+        return micros(self.now)
 
     @property
     def next_event_id(self) -> int:
         return self.ledger.head + len(self.notices) + 1
 
-    def memory(self, table: sa.Table) -> dict[Any, Any]:
+    def memory(self, table: sa.Table | str) -> dict[Any, Any]:
         """Rows of a table by key, as they stand with the staged writes. Whoever stages one puts it here."""
-        return self._memory.setdefault(table, {})
+        return self._memory[table]
 
-    def staged(self, *writes: RowWrite) -> list[Row]:
-        return [row for write, row in self._staged if write in writes]
+    def last_staged(self, write: RowWrite) -> Row:
+        return next(row for each, row in reversed(self._staged) if each is write)
 
     def peek(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
         """Reads what the database holds, which lacks the staged writes."""
         return self.connection.execute(statement, values).all()
 
-    def peek_among(self, statement: sa.Executable, keys: Collection[Any]) -> list[Any]:
-        """Peeks with the statement's `ids` bound to the keys, as many at a time as a database takes."""
-        ids = list(keys)
-        chunks = (ids[start : start + _MAX_KEYS] for start in range(0, len(ids), _MAX_KEYS))
-        return [row for chunk in chunks for row in self.peek(statement, {"ids": chunk})]
+    def peek_among(self, statement: sa.Executable, keys: Collection[str]) -> Sequence[Any]:
+        """Peeks with a statement that has an `among`."""
+        return self.peek(statement, {"ids": json_text(list(keys))}) if keys else ()
 
     def query(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
         self.flush()
@@ -156,17 +142,16 @@ class Transaction:
         self._staged, self._own_rows = [], 0
         try:
             if self._in_attempt and staged[own:]:
-                self._send(staged[:own])
+                send(self.connection, self.dialect, staged[:own])
                 self._protect_others()
                 staged = staged[own:]
-            self._send(staged)
+            send(self.connection, self.dialect, staged)
         except BROKEN_TRANSACTION:
             raise
         except Exception as error:
             raise SendFailed from error
 
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
+    def attempt(self, job: Callable[["Transaction"], R]) -> R:
         """One request's share of the transaction. If it raises, its writes alone are undone.
 
         One within another, as an item in a batch, makes what the outer one has written so far stand.
@@ -174,7 +159,7 @@ class Transaction:
         outer, self._in_attempt = self._in_attempt, True
         self.keep()
         try:
-            yield
+            return job(self)
         except BROKEN_TRANSACTION:
             raise
         except Exception:
@@ -188,7 +173,7 @@ class Transaction:
         if self._savepoint:
             self.connection.exec_driver_sql("RELEASE SAVEPOINT request")
         self._own_rows, self._own_notices, self._savepoint = len(self._staged), len(self.notices), False
-        self._own_measures = len(self.measures)
+        self._own_measures, self._own_offer_changes = len(self.measures), len(self.offer_changes)
 
     def _check_write(self, verb: str, table: str) -> None:
         if self.acting is not None:
@@ -209,20 +194,8 @@ class Transaction:
             self.connection.exec_driver_sql("ROLLBACK TO SAVEPOINT request")
         del self._staged[self._own_rows :]
         del self.notices[self._own_notices :]
+        del self.offer_changes[self._own_offer_changes :]
         # With the others' rows in the database, all that was remembered can be read again.
         self.flush()
         self._memory.clear()
         self.directory = {}
-
-    def _send(self, staged: Sequence[tuple[RowWrite, Row]]) -> None:
-        # Inserts go in round 0. One statement can't change a row twice, so its nth update goes in round n.
-        rounds: dict[tuple[int, RowWrite], list[Row]] = {}
-        updates: dict[tuple[RowWrite, Any], int] = {}
-        for write, row in staged:
-            turn = 0
-            if write.key is not None:
-                turn = updates[write, row[write.key]] = updates.get((write, row[write.key]), 0) + 1
-            rounds.setdefault((turn, write), []).append(row)
-        for (_, write), rows in sorted(rounds.items(), key=lambda entry: entry[0][0]):
-            if self.dialect.write_rows(self.connection, write.statement(self.dialect), rows) != len(rows):
-                raise SwapLost(write.table.name)

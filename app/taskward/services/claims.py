@@ -37,6 +37,7 @@ def _replay_claim(tx: Transaction, caller: Caller, first: wire.Claims, *_: objec
 @writes(
     Action.CLAIM,
     reads_tasks=lambda request: [request.task_id] if request.task_id else [],
+    claims=lambda request: None if request.task_id else request,
     remember=lambda claims: claims if claims.tasks else None,
     replay=_replay_claim,
 )

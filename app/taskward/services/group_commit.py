@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from taskward.domain.refusals import Unavailable
-from taskward.repository import replies, tasks
+from taskward.repository import lanes, replies, tasks
 from taskward.repository.database import Database
 from taskward.repository.errors import BROKEN_TRANSACTION
 from taskward.repository.transaction import Transaction
@@ -28,6 +28,8 @@ def commit_together(
     try:
         with database.write() as tx:
             preload(tx, jobs)
+            calls = (job for job in jobs if isinstance(job, Call))
+            lanes.read_ahead(tx, ((call.caller.name, claim) for call in calls if (claim := call.claim)))
             outcomes = [attempt(tx, job) if wanted(job) else Outcome() for job in jobs]
     except Unavailable as error:
         return [Outcome(error=Unavailable(*error.args)) for _ in jobs]
@@ -50,8 +52,7 @@ def preload(tx: Transaction, jobs: Sequence[object]) -> None:
 
 def attempt(tx: Transaction, job: Job) -> Outcome:
     try:
-        with tx.attempt():
-            return Outcome(job(tx))
+        return Outcome(tx.attempt(job))
     except BROKEN_TRANSACTION:
         raise
     except Exception as error:

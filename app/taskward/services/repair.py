@@ -7,7 +7,7 @@ from taskward.domain.messages import Letter
 from taskward.domain.names import REPAIR
 from taskward.domain.refusals import Unavailable
 from taskward.domain.tasks import Status, Task
-from taskward.repository import chains, directory, handoffs, history, intake, messages, tasks
+from taskward.repository import chains, directory, handoffs, history, intake, messages, offer_counts, tasks
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
 from taskward.services import blocks, changes
@@ -34,12 +34,21 @@ def repair(database: Database) -> Report:
         with database.read() as tx:
             entries = intake.scan(tx, after, _BATCH)
         if not entries:
+            _recount(database)
             return report
         after = entries[-1][0]
         report.checked += len(entries)
         missing = [(kind, sent_id) for _, kind, sent_id, has_row in entries if not has_row]
         for start in range(0, len(missing), _ROWS_IN_A_COMMIT):
             _replay_all(database, missing[start : start + _ROWS_IN_A_COMMIT], report)
+
+
+def _recount(database: Database) -> None:
+    with database.read() as tx:
+        drifted = offer_counts.drift(tx)
+    if drifted:
+        with database.write() as tx:
+            offer_counts.correct(tx)
 
 
 def replay(tx: Transaction, task_id: str) -> Task | None:

@@ -11,6 +11,7 @@ from taskward.domain.authority import Action
 from taskward.domain.confinement import Acting
 from taskward.domain.identity import Caller
 from taskward.domain.refusals import Refusal
+from taskward.domain.task_requests import ClaimRequest
 from taskward.repository import replies
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text
@@ -29,6 +30,7 @@ class Service(Generic[P, R]):
         *,
         writes: bool,
         reads_tasks: Callable[..., Iterable[str]] | None = None,
+        claims: Callable[..., ClaimRequest | None] | None = None,
         remember: Callable[[Any], Any] | None = None,
         replay: Callable[..., Any] | None = None,
     ) -> None:
@@ -37,6 +39,8 @@ class Service(Generic[P, R]):
         self.writes = writes
         # From the arguments: the tasks that it will load, so that a batch can fetch them all at once.
         self.reads_tasks = reads_tasks
+        # From the arguments: the claim that it will make, for the same reason.
+        self.claims = claims
         # From a reply: what an idempotency key keeps of it, or None to keep nothing.
         self.remember = remember
         # From the transaction, the caller, the kept reply and the arguments: the answer to a repeat.
@@ -44,8 +48,11 @@ class Service(Generic[P, R]):
 
     def __call__(self, tx: Transaction, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
         authorize(tx, caller, self.action)
-        with tx.acting_as(Acting(caller, self.action)):
+        before, tx.acting = tx.acting, Acting(caller, self.action)
+        try:
             return self._body(tx, caller, *args, **kwargs)
+        finally:
+            tx.acting = before
 
     def bind(self, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> "Call[R]":
         return Call(self, caller, args, kwargs)
@@ -94,9 +101,11 @@ class Call(Generic[R]):
 
     @property
     def reply_key(self) -> str | None:
+        if self.idempotency is None:
+            return None
         # A turn must not fetch, by its key, a reply that its coordinator got outside the run.
         run = f"/{self.caller.turn.run_id}" if self.caller.turn else ""
-        return self.idempotency and f"{self.caller.name}{run} {self.idempotency.key}"
+        return f"{self.caller.name}{run} {self.idempotency.key}"
 
     @property
     def writes(self) -> bool:
@@ -106,6 +115,10 @@ class Call(Generic[R]):
     @property
     def task_ids(self) -> Iterable[str]:
         return self.service.reads_tasks(*self.args, **self.kwargs) if self.service.reads_tasks else ()
+
+    @property
+    def claim(self) -> ClaimRequest | None:
+        return self.service.claims(*self.args, **self.kwargs) if self.service.claims else None
 
     def __call__(self, tx: Transaction) -> R:
         key = tx.reply_key = self.reply_key

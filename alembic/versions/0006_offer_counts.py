@@ -1,0 +1,22 @@
+"""Counts of the tasks on offer."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0006"
+down_revision = "0005"
+
+KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "offer_counts",
+        sa.Column("offered_to", KEY, primary_key=True),
+        sa.Column("originator", KEY, primary_key=True),
+        sa.Column("count", sa.BigInteger, nullable=False),
+    )
+    op.execute(
+        "INSERT INTO offer_counts SELECT offered_to, originator, count(*) FROM tasks"
+        " WHERE offered_to IS NOT NULL GROUP BY 1, 2"
+    )
