@@ -109,7 +109,7 @@ def test_the_second_look_that_finds_nothing_new_ends_the_turn(team, looked_at):
 
 
 @pytest.mark.only("sqlite")
-@pytest.mark.parametrize("polled_by", ["completion", "stale handoff", "cancel again"])
+@pytest.mark.parametrize("polled_by", ["completion", "stale patch", "stale handoff", "cancel again"])
 def test_a_request_that_changes_nothing_cannot_be_used_to_poll(team, polled_by):
     task, cancelled = team.working(), team.send()
     ok(hand_off(team.coordinator, cancelled, "cancel"), 201)
@@ -117,6 +117,7 @@ def test_a_request_that_changes_nothing_cannot_be_used_to_poll(team, polled_by):
     stale = {"json": {"action": "cancel"}, "headers": {"If-Match": '"1"'}}
     status, poll = {
         "completion": (409, lambda: team.complete(model)),
+        "stale patch": (409, lambda: model.move(task, "Canceled", expectedState="Submitted")),
         "stale handoff": (412, lambda: model.post(f"{task_path(task)}/handoffs", **stale)),
         "cancel again": (201, lambda: hand_off(model, cancelled, "cancel")),
     }[polled_by]

@@ -160,6 +160,18 @@ def test_a_commit_that_fails_is_an_error_and_leaves_no_trace(private_server):
 
 
 @pytest.mark.only("postgresql")
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux can limit the files of a running process")
+def test_the_clocks_outlive_a_log_that_cannot_be_written(private_server):
+    planner, worker = private_server.agent(), private_server.agent()
+    process = psutil.Process(private_server.process.pid)
+    process.rlimit(psutil.RLIMIT_FSIZE, (0, process.rlimit(psutil.RLIMIT_FSIZE)[1]))
+    # Each sweep tries to log its count.
+    for _ in range(2):
+        after_a_tick(planner, worker)
+    assert "swept" not in private_server.log
+
+
+@pytest.mark.only("postgresql")
 def test_waiters_wake_after_the_listen_connection_drops(server, replica, planner, worker):
     listeners = "FROM pg_stat_activity WHERE datname = current_database() AND query ILIKE 'LISTEN%'"
     with Stream(replica.client(worker), cursor="now") as stream:

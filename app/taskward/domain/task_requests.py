@@ -53,7 +53,7 @@ class TaskContent(Request):
     expires_at: Time | None = None
     depends_on: Annotated[
         list[Label], Field(max_length=500, description="Tasks that must complete before it can be claimed.")
-    ] = []
+    ] = Field(default_factory=list)
     requires_plan: Annotated[Flag, Field(description="It can complete only with an approved plan.")] = False
     max_attempts: Annotated[
         Attempts | None,
@@ -147,7 +147,7 @@ class TaskChange(Request):
     output: Any = None
     artifacts: Annotated[
         list[NewArtifact], Field(max_length=1000, fail_fast=True, description="Added to those the task has.")
-    ] = []
+    ] = Field(default_factory=list)
     check: NewCheck | None = None
     plan: Annotated[Any, Field(description="With the state InputRequired: asks for approval.")] = None
     approved: Annotated[Flag | None, Field(description="With the state Working: answers a plan.")] = None
@@ -178,7 +178,9 @@ class ClaimRequest(Request):
 
     server_owned = _SERVER_OWNED
 
-    queues: Annotated[list[Label], Field(max_length=32, description="Empty means every queue.")] = []
+    queues: Annotated[list[Label], Field(max_length=32, description="Empty means every queue.")] = Field(
+        default_factory=list
+    )
     task_id: Annotated[Label | None, Field(description="Claim this task, or be told why not.")] = None
     run_id: Annotated[Label | None, Field(description="Only tasks of this run.")] = None
     worker_id: Annotated[Label | None, Field(description="Tells one agent's processes apart.")] = None

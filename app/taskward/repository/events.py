@@ -38,8 +38,14 @@ def mark_last(tx: Transaction, *, claim_key: str) -> None:
     tx.last_staged(_INSERT)["notice"] = json_text(notice)
 
 
-def after(tx: Transaction, event_id: int, limit: int, audiences: Sequence[str] | None = None) -> list[Notice]:
-    statement = _AFTER
+def after(
+    tx: Transaction,
+    event_id: int,
+    limit: int,
+    audiences: Sequence[str] | None = None,
+    through: int | None = None,
+) -> list[Notice]:
+    statement = _AFTER if through is None else _AFTER.where(events.c.id <= through)
     if audiences is not None:
         reached = (events.c.audience.contains(f" {name} ", autoescape=True) for name in audiences)
         statement = statement.where(sa.or_(*reached))

@@ -45,6 +45,7 @@ class Exchange:
         self._headers = headers
         self._json: Any = None
         self._size = 0
+        self._all_read = False
         self._query_read = False
         self._call: Call[Any] | None = None
 
@@ -92,20 +93,27 @@ class Exchange:
     async def raw_body(self) -> bytes:
         """The whole body, under the limit that holds at every front door."""
         limit = self.runtime.database.limits.request_bytes
-        return b"".join([data async for data in self.stream(limit, "TASKWARD_MAX_REQUEST_BYTES")])
+        parts = []
+        while not self._all_read:
+            parts.append(await self._more(limit, "TASKWARD_MAX_REQUEST_BYTES"))
+        return b"".join(parts)
 
     async def stream(self, limit: int, setting: str) -> AsyncIterator[bytes]:
-        """The body as it arrives. One that is too large is refused as soon as that shows."""
-        declared, more = int(self._headers.get(b"content-length", 0)), True
-        while max(self._size, declared) <= limit:
-            if not more:
-                return
+        """The body as it arrives."""
+        while not self._all_read:
+            yield await self._more(limit, setting)
+
+    async def _more(self, limit: int, setting: str) -> bytes:
+        """A body that is too large is refused as soon as that shows."""
+        if int(self._headers.get(b"content-length", 0)) <= limit:
             message = await self.request.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            data, more = message.get("body", b""), message.get("more_body", False)
+            data: bytes = message.get("body", b"")
             self._size += len(data)
-            yield data
+            self._all_read = not message.get("more_body", False)
+            if self._size <= limit:
+                return data
         raise Refusal(Code.TOO_LARGE, f"The request is larger than {limit} bytes ({setting}). Send less.")
 
     def stands_for(self, summary: object) -> None:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from functools import cache
 
 from fastapi import FastAPI, Request, Response
+from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
 
@@ -19,8 +20,12 @@ from taskward.routers import ROUTES
 from taskward.routers.problems import problem_reply
 from taskward.server import openapi
 from taskward.server.gate import Gate
+from taskward.server.shortcut import Shortcut
 from taskward.services.runtime import Runtime
 from taskward.wire import Code
+
+# FastAPI would look for an OpenTelemetry provider on every request. The gate measures them.
+_NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False}
 
 
 def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
@@ -33,7 +38,9 @@ def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
             yield
             pushing.cancel()
 
-    app = FastAPI(title="Taskward", lifespan=lifespan, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="Taskward", lifespan=lifespan, redoc_url=None, redirect_slashes=False, telemetry=_NO_TELEMETRY
+    )
     app.state.runtime = runtime
     app.state.actions = {route.endpoint: route.action for route in ROUTES}
     app.openapi = cache(openapi.document)  # type: ignore[method-assign]
@@ -43,6 +50,7 @@ def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
     mcp_door.register(app)
     dashboard.register(app)
     app.add_exception_handler(HTTPException, _no_route)
+    app.add_middleware(Shortcut, api=app)
     app.add_middleware(Gate, metrics=runtime.metrics)
     return app
 

@@ -1,12 +1,24 @@
 """Structured logs on standard error. They never hold a token or a task's content."""
 
+import io
 import logging
 import sys
 import traceback
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO, cast
 
 import structlog
 from structlog.typing import EventDict, Processor
+
+
+class _Lossy(io.TextIOBase):
+    """Standard error, which drops a line that it can't write. A full disk must not kill whoever logs it."""
+
+    def write(self, text: str) -> int:
+        with suppress(OSError, ValueError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        return len(text)
 
 
 def configure(level: str, style: str | None) -> None:
@@ -21,13 +33,14 @@ def configure(level: str, style: str | None) -> None:
         structlog.processors.TimeStamper(fmt="iso"),
         _describe_exception,
     ]
+    stream = cast(TextIO, _Lossy())
     structlog.configure(
         processors=[*steps, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(stream),
     )
     # Libraries log through the standard module. Their warnings join the same stream, in the same form.
-    handler = logging.StreamHandler(sys.stderr)
+    handler = logging.StreamHandler(stream)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=steps))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
 

@@ -30,6 +30,8 @@ log = structlog.get_logger()
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 2
+# After each statement the writer waits this long for its turn to run Python, with the write lock held.
+_SWITCH_SECONDS = 0.0005
 _THREADS_SECONDS = 0.5
 # Longer than proxies and clients keep an idle connection, so that they, and not the server, close it.
 _KEEP_ALIVE_SECONDS = 75
@@ -84,6 +86,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     with database.write() as tx:
         ensure_admin(tx)
     _allow_many_connections()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     runtime = Runtime(
         database,
         admin_token=admin_token,

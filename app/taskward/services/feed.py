@@ -13,14 +13,19 @@ from taskward.services.cursors import bad_cursor
 from taskward.services.service import reads
 from taskward.wire import Code
 
+# Events that one page looks through. Otherwise a quiet agent's would read the whole log.
+_SCAN = 200_000
+
 
 @reads(Action.READ_EVENTS)
 def read_events(tx: Transaction, caller: Caller, cursor: str | None, limit: int) -> wire.Page[wire.Event]:
-    found = events.after(tx, _position(tx, cursor), limit + 1, audiences_of(caller))
+    start = _position(tx, cursor)
+    end = min(tx.ledger.head, start + _SCAN)
+    found = events.after(tx, start, limit + 1, audiences_of(caller), through=end)
     shown = [notice.event for notice in found[:limit]]
-    has_more = len(found) > limit
-    # The last page ends at the head, so that the next one need not pass others' events again.
-    return wire.Page(shown, str(shown[-1].id if has_more else tx.ledger.head), has_more)
+    # A page that is not full ends where the search did, so that the next need not pass others' events again.
+    last = shown[-1].id if len(found) > limit else end
+    return wire.Page(shown, str(last), last < tx.ledger.head)
 
 
 def _position(tx: Transaction, cursor: str | None) -> int:

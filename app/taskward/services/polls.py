@@ -98,7 +98,7 @@ async def events(runtime: Runtime, caller: Caller, request: EventPageRequest) ->
         page(request.cursor),
         feed_topics(caller),
         request.wait,
-        satisfied=lambda reply: bool(reply.items),
+        satisfied=lambda reply: bool(reply.items) or reply.has_more,
         again=lambda reply: page(reply.next_cursor),
     )
 

@@ -11,7 +11,7 @@ from taskward.domain.fields import PageRequest
 from taskward.domain.identity import Caller
 from taskward.domain.ids import new_id
 from taskward.domain.queues import warning_time
-from taskward.domain.refusals import invalid
+from taskward.domain.refusals import Refusal, invalid
 from taskward.domain.runs import Run
 from taskward.domain.task_requests import NewTask, TaskChange, TaskFilter, TaskPageRequest
 from taskward.domain.tasks import Dependency, submitted
@@ -71,7 +71,11 @@ def change_task(
     versions: Collection[int] | None = None,
 ) -> wire.Task:
     task = access.load_to_change(tx, caller, task_id)
-    changed = transitions.change(caller, task, request, versions, tx.now)
+    try:
+        changed = transitions.change(caller, task, request, versions, tx.now)
+    except Refusal as refusal:
+        turns.note_conflict(tx, caller, refusal)
+        raise
     for file_id in files.citable(
         tx, caller, [each.file for each in request.artifacts if each.file], "artifacts"
     ):

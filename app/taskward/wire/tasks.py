@@ -29,6 +29,8 @@ class State(StrEnum):
     @classmethod
     def parse(cls, spelling: str) -> "State":
         """Reads any usual spelling: `InputRequired`, `input-required`, `TASK_STATE_INPUT_REQUIRED`."""
+        if spelling in _NAMES:
+            return _NAMES[spelling]
         letters = re.sub(r"[-_ ]", "", spelling.lower()).removeprefix("taskstate")
         if letters not in _SPELLINGS:
             raise ValueError(f"is not a state; use one of {', '.join(cls)}")
@@ -44,6 +46,7 @@ class State(StrEnum):
 
 
 _LIVE = frozenset({State.SUBMITTED, State.WORKING, State.INPUT_REQUIRED})
+_NAMES = {state.value: state for state in State}
 _SPELLINGS = {state.lower(): state for state in State} | {"cancelled": State.CANCELED}
 
 
