@@ -1,4 +1,4 @@
-"""Counts of the tasks on offer."""
+"""Counts of the tasks on offer, and indexes for an agent's tasks in one state."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,3 +20,6 @@ def upgrade() -> None:
         "INSERT INTO offer_counts SELECT offered_to, originator, count(*) FROM tasks"
         " WHERE offered_to IS NOT NULL GROUP BY 1, 2"
     )
+    for party in ("originator", "recipient"):
+        op.drop_index(f"tasks_by_{party}", "tasks")
+        op.create_index(f"tasks_by_{party}", "tasks", [party, "state", "sent_at", "seq"])

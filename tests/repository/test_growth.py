@@ -51,6 +51,18 @@ def test_claims_sweeps_lists_and_the_pulse_do_not_grow_with_ended_tasks(world):
         "sweep": world.do_chores,
         "pulse": lambda: world.run(claims.pulse, "worker-1"),
         "list": lambda: world.run(tasks.list_tasks, "worker-1", TaskPageRequest(limit=2)),
+        **{
+            f"list of {who}, {query}": lambda who=who, query=query: world.run(
+                tasks.list_tasks, who, TaskPageRequest.parse({"limit": 2, **query})
+            )
+            for who in ("admin", "planner", "worker-1", "worker-2")
+            for query in (
+                {"state": ["Completed"]},
+                {"state": ["Submitted", "Failed"]},
+                {"from": "planner"},
+                {"contextId": "rare", "state": ["Completed"]},
+            )
+        },
         "list live": lambda: world.run(
             tasks.list_tasks, "admin", TaskPageRequest.parse({"state": ["Working"]})
         ),

@@ -14,7 +14,7 @@ from a2a.server.routes.common import DefaultServerCallContextBuilder
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.routing import Match, Route
+from starlette.routing import Route
 
 from taskward.a2a import numbers
 from taskward.a2a.handler import Handler
@@ -69,17 +69,18 @@ async def json_rpc(visit: Visit, body: bytes) -> Response:
 
 
 async def rest(visit: Visit, path: str, body: bytes) -> Response:
-    scope = {**visit.http.request.scope, "path": path, "root_path": "", "path_params": {}}
-    matches = [(route, *route.matches(scope)) for route in _REST]
-    for route, match, found in matches:
-        if match is Match.FULL:
-            names = {
-                name: value.replace("%2F", "/").replace("%25", "%")
-                for name, value in found["path_params"].items()
-            }
-            media_type = "application/json" if visit.legacy else "application/a2a+json"
-            return await _dispatch(visit, route.endpoint, body, names, media_type)
-    if any(match is Match.PARTIAL for _, match, _ in matches):
+    known = False
+    for route in _REST:
+        if found := route.path_regex.match(path):
+            known = True
+            if visit.http.request.method in (route.methods or ()):
+                names = {
+                    name: value.replace("%2F", "/").replace("%25", "%")
+                    for name, value in found.groupdict().items()
+                }
+                media_type = "application/json" if visit.legacy else "application/a2a+json"
+                return await _dispatch(visit, route.endpoint, body, names, media_type)
+    if known:
         raise Refusal(Code.METHOD_NOT_ALLOWED, "This A2A operation takes another HTTP method.")
     raise Refusal(Code.NOT_FOUND, "A2A has no such operation.")
 

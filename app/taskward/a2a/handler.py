@@ -8,15 +8,14 @@ from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers.request_handler import RequestHandler
 from a2a.types import a2a_pb2 as pb
 from a2a.utils import errors
-from a2a.utils.proto_utils import validate_proto_required_fields
 
-from taskward.a2a import cards, replies, requests
+from taskward.a2a import cards, replies, requests, required
 from taskward.a2a.visit import Visit
-from taskward.domain.conversations import Conversation
+from taskward.domain.conversations import Conversation, waits_for_caller
 from taskward.domain.fields import PageRequest
 from taskward.domain.refusals import Refusal
 from taskward.services import agents, conversations, polls
-from taskward.wire import BROADCAST, Code, Kind, State
+from taskward.wire import BROADCAST, Code, Kind
 
 _ERRORS: dict[int, type[errors.A2AError]] = {
     404: errors.TaskNotFoundError,
@@ -34,7 +33,7 @@ def _serving(
     visit.reached = True
     try:
         if params is not None:
-            validate_proto_required_fields(params)
+            required.check(params)
         yield visit
     except errors.A2AError:
         visit.explained = True
@@ -48,10 +47,6 @@ def _serving(
         raise errors.InternalError("The server could not go on. Subscribe to the task again.") from None
 
 
-def _waits_for_caller(state: State) -> bool:
-    return state is State.INPUT_REQUIRED or not state.live
-
-
 class Handler(RequestHandler):
     async def on_message_send(self, params: pb.SendMessageRequest, context: ServerCallContext) -> pb.Task:
         with _serving(context, params) as visit:
@@ -59,12 +54,8 @@ class Handler(RequestHandler):
                 params.configuration, visit.raw("configuration", "historyLength")
             )
             told = await self._accept(params, visit)
-            if not params.configuration.return_immediately and not _waits_for_caller(told.head.state):
-                async with aclosing(polls.conversation(visit.http.runtime, visit.http.caller, told)) as later:
-                    async for news in later:
-                        if _waits_for_caller(news.head.state):
-                            break
-                told = await self._read(visit, told.first.id)
+            if not params.configuration.return_immediately and not waits_for_caller(told.head.state):
+                told = await polls.pause(visit.http.runtime, visit.http.caller, told)
             return replies.task(told, visit.server_url, length)
 
     async def on_message_send_stream(
@@ -76,7 +67,7 @@ class Handler(RequestHandler):
             )
             told = await self._accept(params, visit)
             yield replies.task(told, visit.server_url, length)
-            if not _waits_for_caller(told.head.state):
+            if not waits_for_caller(told.head.state):
                 async with aclosing(self._updates(visit, told, until_asked=True)) as updates:
                     async for update in updates:
                         yield update
@@ -190,5 +181,5 @@ class Handler(RequestHandler):
                 for step in news.steps:
                     for update in replies.updates(news, step, visit.server_url):
                         yield update
-                    if until_asked and _waits_for_caller(step.entry.state):
+                    if until_asked and waits_for_caller(step.entry.state):
                         return

@@ -9,7 +9,7 @@ from taskward import wire
 from taskward.domain.fields import Flag, Label, Request
 from taskward.domain.identity import Caller
 from taskward.domain.names import AgentName
-from taskward.wire import Kind
+from taskward.wire import Kind, State
 from taskward.wire.shapes import Shape
 
 MOST_TARGETS: Final = 10
@@ -99,3 +99,7 @@ class Target(Shape, frozen=True):
 
 def context_of(task: wire.Task) -> str:
     return task.context_id or task.id
+
+
+def waits_for_caller(state: State) -> bool:
+    return state is State.INPUT_REQUIRED or not state.live

@@ -9,7 +9,7 @@ REPLY_BYTES = 16 * MIB
 # Tasks up to this size are read ahead, many at a time.
 LIGHT_BYTES = 16 * 1024
 # A transaction takes no more requests, or lines of an import, once they weigh this much.
-BATCH_BYTES = 8 * MIB
+GROUP_BYTES = 8 * MIB
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,9 @@
 """Lists and counts the tasks that a caller may see."""
 
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
 import sqlalchemy as sa
 
 from taskward.domain.content import fold
@@ -9,14 +13,21 @@ from taskward.domain.tasks import Task
 from taskward.repository import runs
 from taskward.repository import tasks as task_store
 from taskward.repository.conditions import Condition, equal_where_given, starts_or_ends_with
+from taskward.repository.dialects import Dialect, one_of
 from taskward.repository.paging import fitting
 from taskward.repository.schema import attempts, tasks
 from taskward.repository.transaction import Transaction
-from taskward.repository.values import micros
+from taskward.repository.values import json_text, micros
 from taskward.wire import BROADCAST, State
 
 # A place in the order of a list: `sent_at` and `seq`. Neither ever changes, so no walk skips or repeats.
 Place = tuple[int, ...]
+
+_Spelling = Callable[[sa.ColumnElement[str]], sa.ColumnElement[str]]
+
+_LISTED = (tasks.c.id, tasks.c.sent_at, tasks.c.seq, tasks.c.size)
+_NEWEST_FIRST = (tasks.c.sent_at.desc(), tasks.c.seq.desc())
+_FOUND = tasks.alias("found")
 
 
 def page(
@@ -28,30 +39,60 @@ def page(
     after: Place | None = None,
 ) -> tuple[list[Task], Place | None]:
     """The newest tasks before a place, and the place to go on from if there are more."""
-    conditions = _matching(wanted)
+    conditions = _matching(wanted.model_copy(update={"state": []}))
+    in_state = [(tasks.c.state + "").in_([state.value for state in wanted.state])] if wanted.state else []
     if before is not None:
         conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) < _place(before))
     if after is not None:
         conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) > _place(after))
-    # Each reason to see a task has an index in this order, which an OR of them all could not use.
-    branches = [
-        sa.select(tasks.c.id, tasks.c.sent_at, tasks.c.seq, tasks.c.size)
-        .where(reason, *conditions)
-        .order_by(tasks.c.sent_at.desc(), tasks.c.seq.desc())
-        .limit(limit + 1)
-        .subquery()
-        .select()
-        for reason in _reasons_to_see(tx, caller)
-    ]
-    rows = sorted(tx.query(sa.union(*branches)), key=lambda row: (row.sent_at, row.seq), reverse=True)
+    if wanted.context_id or wanted.run_id or wanted.short_id:
+        # Few tasks match these. Joining a text to a name keeps SQLite from walking that name's index instead.
+        seen = sa.or_(*_reasons_to_see(tx, caller, lambda column: column + ""))
+        branches = [_newest(limit + 1, seen, *conditions, *in_state)]
+    elif caller.reads_everything and not (wanted.state or wanted.originator or wanted.to):
+        branches = [_newest(limit + 1, *conditions)]
+    else:
+        # Each reason to see a task has an index in this order, which an OR of them all could not use.
+        branches = [_newest_of_each_state(tx, limit + 1, each, *conditions) for each in _as_party(caller)]
+        if not caller.reads_everything:
+            branches += [
+                _newest(limit + 1, each, *conditions, *in_state)
+                for each in runs.in_a_run_of(tx, caller.name, tasks.c.run_id)
+            ]
+    states = json_text([{"state": state} for state in set(wanted.state or State)])
+    rows = sorted(
+        tx.query(sa.union(*branches), {"states": states}),
+        key=lambda row: (row.sent_at, row.seq),
+        reverse=True,
+    )
     shown = fitting(rows, limit)
     following = (shown[-1].sent_at, shown[-1].seq) if len(shown) < len(rows) else None
     return task_store.get_many(tx, [row.id for row in shown]), following
 
 
+def _newest(count: int, *conditions: Condition) -> sa.Select[Any]:
+    return sa.select(*_LISTED).where(*conditions).order_by(*_NEWEST_FIRST).limit(count).subquery().select()
+
+
+def _newest_of_each_state(tx: Transaction, count: int, *conditions: Condition) -> sa.Select[Any]:
+    wanted, found = _states(tx.dialect), _FOUND
+    newest = (
+        sa.select(tasks.c.seq).where(tasks.c.state == wanted.c.state, *conditions).order_by(*_NEWEST_FIRST)
+    )
+    listed = sa.select(*(found.c[column.name] for column in _LISTED))
+    return listed.join_from(wanted, found, one_of(found.c.seq, newest.limit(count).correlate(wanted)))
+
+
+@lru_cache(maxsize=8)
+def _states(dialect: Dialect) -> sa.Subquery:
+    return sa.select(dialect.row_columns([tasks.c.state], "states")["state"].label("state")).subquery(
+        "wanted"
+    )
+
+
 def place_behind(tx: Transaction, count: int) -> Place | None:
     """The place that this many newer tasks come after, or None if there are no more than that."""
-    newest = sa.select(tasks.c.sent_at, tasks.c.seq).order_by(tasks.c.sent_at.desc(), tasks.c.seq.desc())
+    newest = sa.select(tasks.c.sent_at, tasks.c.seq).order_by(*_NEWEST_FIRST)
     return next((tuple(row) for row in tx.query(newest.offset(count).limit(1))), None)
 
 
@@ -90,14 +131,20 @@ def count(tx: Transaction, caller: Caller, wanted: TaskFilter) -> dict[State, in
     return {state: found.get(state, 0) for state in State}
 
 
-def _reasons_to_see(tx: Transaction, caller: Caller) -> list[Condition]:
+def _reasons_to_see(
+    tx: Transaction, caller: Caller, name: _Spelling = lambda column: column
+) -> list[Condition]:
+    in_runs = [] if caller.reads_everything else runs.in_a_run_of(tx, caller.name, name(tasks.c.run_id))
+    return [*_as_party(caller, name), *in_runs]
+
+
+def _as_party(caller: Caller, name: _Spelling = lambda column: column) -> list[Condition]:
     if caller.reads_everything:
         return [sa.true()]
     return [
-        tasks.c.originator == caller.name,
-        tasks.c.recipient == caller.name,
-        sa.and_(tasks.c.recipient == BROADCAST, tasks.c.run_id.is_(None)),
-        *runs.in_a_run_of(tx, caller.name, tasks.c.run_id),
+        name(tasks.c.originator) == caller.name,
+        name(tasks.c.recipient) == caller.name,
+        sa.and_(name(tasks.c.recipient) == BROADCAST, tasks.c.run_id.is_(None)),
     ]
 
 
@@ -118,5 +165,9 @@ def _matching(wanted: TaskFilter) -> list[Condition]:
     if wanted.q is not None:
         conditions.append(tasks.c.subject_folded.contains(fold(wanted.q), autoescape=True))
     if wanted.short_id:
-        conditions.append(starts_or_ends_with(tasks.c.id, wanted.short_id))
+        # It reads every id, but from their index, which is far smaller than the table.
+        named = tasks.alias("named")
+        conditions.append(
+            one_of(tasks.c.id, sa.select(named.c.id).where(starts_or_ends_with(named.c.id, wanted.short_id)))
+        )
     return conditions

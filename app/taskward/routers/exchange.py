@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import nullcontext
 from functools import cache
 from typing import Annotated, Any, ParamSpec, TypeVar, get_origin
 from urllib.parse import parse_qsl, urlsplit
@@ -17,7 +18,7 @@ from taskward.domain import fields
 from taskward.domain.batches import KEY_PATTERN
 from taskward.domain.content import parse_batch, parse_json
 from taskward.domain.identity import Caller, token_hash
-from taskward.domain.refusals import Refusal, invalid, quoted
+from taskward.domain.refusals import Refusal, Unavailable, invalid, quoted
 from taskward.services.runtime import Runtime
 from taskward.services.service import Call, Idempotency, Service
 from taskward.wire import Code
@@ -29,6 +30,10 @@ Fields = TypeVar("Fields", bound=fields.Request)
 _KEY = re.compile(KEY_PATTERN.encode())
 _VERSION = re.compile(r'(?:W/)?"?([0-9]{1,18})"?')
 _MAX_QUERY_FIELDS = 100
+_REQUEST_LIMIT = "TASKWARD_MAX_REQUEST_BYTES"
+_SMALL = 16 * 1024
+# A caller that stalls must not keep the room for its body.
+_READ_SECONDS = 120
 # The hook is for a batch, where a refusal stands for an item that could not be read.
 _canonical = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
@@ -93,10 +98,18 @@ class Exchange:
     async def raw_body(self) -> bytes:
         """The whole body, under the limit that holds at every front door."""
         limit = self.runtime.database.limits.request_bytes
-        parts = []
-        while not self._all_read:
-            parts.append(await self._more(limit, "TASKWARD_MAX_REQUEST_BYTES"))
-        return b"".join(parts)
+        declared = int(self._headers.get(b"content-length", 0))
+        first = b"" if _SMALL < declared <= limit else await self._more(limit, _REQUEST_LIMIT)
+        if self._all_read:
+            return first
+        # A small body often comes in two parts. One of unknown length may be as large as the limit.
+        size = declared or limit
+        with self.runtime.writer.room_for(size) if size > _SMALL else nullcontext():
+            try:
+                async with asyncio.timeout(_READ_SECONDS):
+                    return b"".join([first, *[part async for part in self.stream(limit, _REQUEST_LIMIT)]])
+            except TimeoutError:
+                raise Unavailable("a request's body did not arrive in time") from None
 
     async def stream(self, limit: int, setting: str) -> AsyncIterator[bytes]:
         """The body as it arrives."""

@@ -69,5 +69,5 @@ class Gate:
             if time.monotonic() - self._warned_at > 10:
                 self._warned_at = time.monotonic()
                 log.warning("requests_refused", cause=str(error))
-            return Refusal(Code.UNAVAILABLE, f"The database is busy or out of reach. {_RETRY}")
+            return Refusal(Code.UNAVAILABLE, f"The server or its database is busy, or out of reach. {_RETRY}")
         return failure(error)

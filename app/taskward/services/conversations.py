@@ -82,7 +82,7 @@ def cancel(tx: Transaction, caller: Caller, task_id: str) -> Conversation:
     return _read(tx, caller, _attempts(tx, caller, task_id), None)
 
 
-@reads(Action.READ_HISTORY)
+@reads(Action.READ_HISTORY, reads_tasks=lambda task_id, *_: [task_id])
 def read(tx: Transaction, caller: Caller, task_id: str, after: int | None = None) -> Conversation:
     """With its latest steps, or with those after a place."""
     return _read(tx, caller, _attempts(tx, caller, task_id), after)

@@ -1,5 +1,6 @@
 """Group commit: many jobs in one transaction, each with an outcome of its own."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,15 @@ Job = Callable[[Transaction], Any]
 class Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
+
+
+def settle(future: asyncio.Future[Any], outcome: Outcome) -> None:
+    if future.done():
+        return
+    if outcome.error is None:
+        future.set_result(outcome.value)
+    else:
+        future.set_exception(outcome.error)
 
 
 def commit_together(

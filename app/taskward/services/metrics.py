@@ -91,7 +91,7 @@ class Metrics:
         self._refusals.labels(code).inc()
         self._denials.inc(code == Code.COORDINATOR_FORBIDDEN)
 
-    def observe_batch(self, size: int, seconds: float) -> None:
+    def observe_group(self, size: int, seconds: float) -> None:
         self._batch_size.observe(size)
         self._batch_seconds.observe(seconds)
 

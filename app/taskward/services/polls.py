@@ -9,8 +9,8 @@ from taskward.domain import authority
 from taskward.domain.attention import AttentionRequest
 from taskward.domain.authority import Action
 from taskward.domain.boards import PostPageRequest
-from taskward.domain.conversations import Conversation
-from taskward.domain.events import EventPageRequest
+from taskward.domain.conversations import Conversation, waits_for_caller
+from taskward.domain.events import EventPageRequest, Notice
 from taskward.domain.identity import Caller
 from taskward.domain.locks import LockRequest
 from taskward.domain.messages import MessagePageRequest
@@ -31,7 +31,7 @@ from taskward.services.waiters import (
     run_topic,
     task_topic,
 )
-from taskward.wire import Code
+from taskward.wire import Code, EventType, State
 
 R = TypeVar("R")
 
@@ -172,12 +172,35 @@ async def conversation(
         with runtime.waiters.add(caller, [task_topic(followed)]) as waiter:
             while told.head.id == followed:
                 waiter.take()
-                told = await runtime.run(conversations.read.bind(caller, told.first.id, told.place))
+                told = await runtime.read_with_others(
+                    conversations.read.bind(caller, told.first.id, told.place)
+                )
                 yield told
                 if waiter.closing or not (told.head.state.live or told.more):
                     return
                 if told.head.id == followed and not told.more and not await waiter.wait(clock() + _FOR_EVER):
                     return
+
+
+async def pause(runtime: Runtime, caller: Caller, told: Conversation) -> Conversation:
+    """The conversation once it waits for its caller or has ended, or when the server stops."""
+    clock = asyncio.get_running_loop().time
+    while True:
+        followed = told.head.id
+        with runtime.waiters.add(caller, [task_topic(followed)]) as waiter:
+            runtime.waiters.catch_up(waiter, followed, told.place)
+            while told.head.id == followed:
+                goes_on = await waiter.wait(clock() + _FOR_EVER)
+                notices = waiter.take()
+                if not goes_on or notices is None or any(map(_pauses, notices)):
+                    told = await runtime.read_with_others(conversations.read.bind(caller, told.first.id))
+                    if not goes_on or waits_for_caller(told.head.state):
+                        return told
+
+
+def _pauses(notice: Notice) -> bool:
+    event = notice.event
+    return event.type == EventType.TASK_STATE_CHANGED and waits_for_caller(event.state or State.UNKNOWN)
 
 
 async def changes(runtime: Runtime, caller: Caller, ping_seconds: float) -> AsyncGenerator[bool, None]:

@@ -16,6 +16,7 @@ from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
 from taskward.services import admission
 from taskward.services.clocks import Clocks, Schedule
+from taskward.services.group_read import GroupReader
 from taskward.services.metrics import Metrics
 from taskward.services.rate_limit import RateLimit
 from taskward.services.service import Call
@@ -53,6 +54,7 @@ class Runtime:
         self._rate_limit = RateLimit(rate_limit)
         self._callers: dict[str, Caller] = {}
         self._readers = ThreadPoolExecutor(max(1, database.pool_size - RESERVED_CONNECTIONS), "reader")
+        self._group_reader = GroupReader(database, self._readers)
         self._watcher_thread = ThreadPoolExecutor(1, "watcher")
         # A database that hangs without closing its connections must not hang callers too.
         self._patience = 3 * database.dialect.lock_timeout + 5
@@ -70,7 +72,7 @@ class Runtime:
                 loop.call_soon_threadsafe(watcher.committed, tx.notices, version)
 
         self.database.on_commit = announce
-        self._writer = Writer(self.database, self.metrics)
+        self.writer = Writer(self.database, self.metrics, self._patience)
         await asyncio.to_thread(self._clocks.start)
         background = [
             loop.create_task(watcher.follow()),
@@ -83,7 +85,7 @@ class Runtime:
             for task in background:
                 task.cancel()
             await asyncio.gather(
-                self._writer.stop(_STOP_SECONDS),
+                self.writer.stop(_STOP_SECONDS),
                 asyncio.to_thread(self._clocks.stop, _STOP_SECONDS),
                 asyncio.wait(background, timeout=_STOP_SECONDS),
             )
@@ -108,13 +110,17 @@ class Runtime:
         return caller
 
     async def run(self, call: Call[R]) -> R:
-        return await (self.write(call, call.size, call.count) if call.writes else self.read(call))
+        return await (self.writer.submit(call, call.size, call.count) if call.writes else self.read(call))
 
     async def read(self, job: Callable[[Transaction], R]) -> R:
         return await self._read_in(self._readers, job)
 
-    async def write(self, job: Callable[[Transaction], R], size: int = 0, items: int = 1) -> R:
-        return await self._in_time(self._writer.submit(job, size, items))
+    async def read_with_others(self, call: Call[R]) -> R:
+        """For a read of a task that is known to exist, after a wake."""
+        return await self._in_time(self._group_reader.submit(call))
+
+    async def write(self, job: Callable[[Transaction], R], size: int = 0) -> R:
+        return await self.writer.submit(job, size)
 
     async def _read_in(self, pool: ThreadPoolExecutor, job: Callable[[Transaction], R]) -> R:
         return await self._in_time(asyncio.get_running_loop().run_in_executor(pool, self._read_now, job))

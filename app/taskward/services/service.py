@@ -70,8 +70,8 @@ class _Declare:
         return Service(body, self._action, **self._options)
 
 
-def reads(action: Action) -> _Declare:
-    return _Declare(action, writes=False)
+def reads(action: Action, **options: Callable[..., Any]) -> _Declare:
+    return _Declare(action, writes=False, **options)
 
 
 def writes(action: Action, **options: Callable[..., Any]) -> _Declare:

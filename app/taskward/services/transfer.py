@@ -12,7 +12,7 @@ from taskward.domain.content import parse_json
 from taskward.domain.handoffs import open_receipt
 from taskward.domain.identity import Caller
 from taskward.domain.ids import new_id
-from taskward.domain.limits import BATCH_BYTES
+from taskward.domain.limits import GROUP_BYTES
 from taskward.domain.names import ADMIN, IMPORT
 from taskward.domain.queues import warning_time
 from taskward.domain.refusals import Refusal, invalid
@@ -203,7 +203,7 @@ def _batches(lines: NumberedLines, max_nesting: int) -> Iterator[list[imports.Li
     for _, raw in lines:
         batch.append(imports.read_line(parse_json(raw, max_nesting)))
         size += len(raw)
-        if len(batch) == _BATCH_LINES or size > BATCH_BYTES:
+        if len(batch) == _BATCH_LINES or size > GROUP_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

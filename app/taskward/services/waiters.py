@@ -1,8 +1,10 @@
 """Who waits in this process, and which of them a commit concerns. A waiter holds no connection."""
 
 import asyncio
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from taskward.domain import authority
 from taskward.domain.authority import Action
@@ -17,6 +19,7 @@ Topic = tuple[str, str]
 _EVERYTHING: Topic = ("feed", "")
 PUSHES: Topic = ("pushes", "")
 _INBOX = 1000
+_RECENT = 1000
 
 
 def task_topic(task_id: str) -> Topic:
@@ -119,6 +122,9 @@ class Waiters:
         # Dicts, for their order: the claimer that has waited longest is offered a task first.
         self._by_topic: dict[Topic, dict[Waiter, None]] = {}
         self._closing = False
+        # The last event that has been handed out or passed over, and those just before it.
+        self.head = 0
+        self._recent: deque[Notice] = deque(maxlen=_RECENT)
 
     def __len__(self) -> int:
         return self._counted
@@ -156,7 +162,25 @@ class Waiters:
                 for notice in waiter.inbox:
                     self._offer(notice)
 
-    def dispatch(self, notices: Iterable[Notice]) -> None:
+    def catch_up(self, waiter: Waiter, task_id: str, place: int) -> None:
+        """Stands in for a waiter's first look at the database, if it knows a task up to that event."""
+        missed = self.head - place
+        if missed > len(self._recent):
+            waiter.rouse()
+        elif missed > 0:
+            for notice in islice(reversed(self._recent), missed):
+                if notice.event.task_id == task_id:
+                    waiter.give(notice)
+
+    def skip_to(self, head: int) -> None:
+        self.head = head
+        self._recent.clear()
+
+    def dispatch(self, notices: Sequence[Notice]) -> None:
+        if notices and notices[0].event.id != self.head + 1:
+            self._recent.clear()
+        self._recent.extend(notices)
+        self.head = notices[-1].event.id if notices else self.head
         if not self._all:
             return
         for notice in notices:

@@ -31,9 +31,13 @@ class Watcher:
         self._read = read
         self._waiters = waiters
         self._forget_callers = forget_callers
-        self._head = ledger.head
+        waiters.skip_to(ledger.head)
         self._directory_version = ledger.directory_version
         self._nudged = asyncio.Event()
+
+    @property
+    def _head(self) -> int:
+        return self._waiters.head
 
     def committed(self, notices: Sequence[Notice], directory_version: int | None) -> None:
         """Takes this process's own commit. It needs no query, unless something else came before it."""
@@ -86,7 +90,7 @@ class Watcher:
         while self._head < ledger.head:
             if not self._waiters:
                 # Whoever starts to wait from now on looks at the database first.
-                self._head = ledger.head
+                self._waiters.skip_to(ledger.head)
             elif notices := await self._read(partial(events.after, event_id=self._head, limit=_PAGE)):
                 self._advance([notice for notice in notices if notice.event.id > self._head])
             else:
@@ -103,11 +107,10 @@ class Watcher:
             return
         if notices[0].event.id != self._head + 1:
             self._waiters.rouse_all()
-        self._head = notices[-1].event.id
         self._waiters.dispatch(notices)
 
     def _skip_to(self, head: int) -> None:
-        self._head = head
+        self._waiters.skip_to(head)
         self._waiters.rouse_all()
 
 

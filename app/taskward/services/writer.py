@@ -4,24 +4,27 @@ import asyncio
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from taskward.domain.limits import BATCH_BYTES, MIB
+from taskward.domain.limits import GROUP_BYTES, MIB
 from taskward.domain.refusals import Unavailable
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
-from taskward.services.group_commit import Job, Outcome, commit_together
+from taskward.services.group_commit import Job, Outcome, commit_together, settle
 from taskward.services.metrics import Metrics
 
 R = TypeVar("R")
 
-# A batch holds the write lock against every other process, so it must stay short.
-_MAX_BATCH = 256
-_MAX_QUEUED = 10_000
-_MAX_QUEUED_ITEMS = 100_000
-_MAX_QUEUED_BYTES = 128 * MIB
+# A group holds the write lock against every other process, so it must stay short.
+_GROUP_ITEMS = 256
+_MAX_WAITING = 10_000
+_MAX_WAITING_ITEMS = 100_000
+_MAX_WAITING_BYTES = 96 * MIB
+# While nothing commits, only this many wait to find out if it still doesn't.
+_MAX_PROBES = 16
+_WATCH_SECONDS = 0.25
 
 
 class _Entry(NamedTuple):
@@ -29,72 +32,114 @@ class _Entry(NamedTuple):
     future: asyncio.Future[Any]
     size: int
     items: int
+    since: float
 
 
 class Writer:
-    def __init__(self, database: Database, metrics: Metrics) -> None:
+    def __init__(self, database: Database, metrics: Metrics, patience: float) -> None:
         self._database = database
         self._metrics = metrics
+        self._patience = patience
+        self._stall_seconds = max(5, database.dialect.lock_timeout + 1.5)
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Entry] = deque()
-        # Only the loop's thread counts these.
-        self._queued_bytes = self._queued_items = 0
         self._has_work = threading.Event()
         self._stopping = False
+        # Only the loop's thread uses these. `_waiting` is the group being committed, and then the queue.
+        self._waiting: deque[_Entry] = deque()
+        self._bytes = self._items = 0
+        self._committed_at = self._loop.time()
+        self._stalled = False
+        self._watchdog: asyncio.TimerHandle | None = None
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
 
     def submit(self, job: Callable[[Transaction], R], size: int, items: int = 1) -> asyncio.Future[R]:
         """Settles after the commit. A job whose future is cancelled before its turn does not run."""
-        heavy = self._queued_bytes > _MAX_QUEUED_BYTES or self._queued_items > _MAX_QUEUED_ITEMS
-        if self._stopping or len(self._queue) >= _MAX_QUEUED or heavy:
+        most = _MAX_PROBES if self._stalled else _MAX_WAITING
+        full = (
+            len(self._waiting) >= most or self._items > _MAX_WAITING_ITEMS or self._bytes > _MAX_WAITING_BYTES
+        )
+        if full or self._stopping:
+            # It may have been a heartbeat, so leases get their grace.
+            self._database.outages += 1
             raise Unavailable("too many writes are waiting")
         future: asyncio.Future[R] = self._loop.create_future()
-        self._queue.append(_Entry(job, future, size, items))
-        self._queued_bytes += size
-        self._queued_items += items
+        entry = _Entry(job, future, size, items, self._loop.time())
+        self._waiting.append(entry)
+        self._queue.append(entry)
+        self._bytes += size
+        self._items += items
+        if self._watchdog is None:
+            self._watchdog = self._loop.call_later(_WATCH_SECONDS, self._watch)
         if not self._has_work.is_set():
             self._has_work.set()
         return future
+
+    @contextmanager
+    def room_for(self, size: int) -> Iterator[None]:
+        """For a large body while it is read. Refusing it unread is quick, and takes no memory."""
+        if self._bytes and self._bytes + size > _MAX_WAITING_BYTES:
+            raise Unavailable("too many large requests are waiting")
+        self._bytes += size
+        try:
+            yield
+        finally:
+            self._bytes -= size
 
     async def stop(self, patience: float) -> None:
         self._stopping = True
         self._has_work.set()
         await asyncio.to_thread(self._thread.join, patience)
 
+    def _watch(self) -> None:
+        """On the loop, because the writer's thread may hang with the database."""
+        now = self._loop.time()
+        for entry in self._waiting:
+            stalled = now - max(entry.since, self._committed_at) > self._stall_seconds
+            if not stalled and now - entry.since < self._patience:
+                break
+            if not entry.future.done():
+                self._stalled |= stalled
+                self._database.outages += 1
+                entry.future.set_exception(Unavailable("the database did not answer in time"))
+        self._watchdog = self._loop.call_later(_WATCH_SECONDS, self._watch) if self._waiting else None
+
     def _run(self) -> None:
         while self._queue or not self._stopping:
             self._has_work.wait()
             self._has_work.clear()
             while self._queue:
-                self._commit(self._take_batch())
+                self._commit(self._take_group())
 
-    def _take_batch(self) -> list[_Entry]:
-        batch: list[_Entry] = []
+    def _take_group(self) -> list[_Entry]:
+        group: list[_Entry] = []
         size = items = 0
-        while self._queue and items < _MAX_BATCH and size < BATCH_BYTES:
-            batch.append(self._queue.popleft())
-            size += batch[-1].size
-            items += batch[-1].items
-        return batch
+        while self._queue and items < _GROUP_ITEMS and size < GROUP_BYTES:
+            group.append(entry := self._queue.popleft())
+            if not entry.future.done():
+                size, items = size + entry.size, items + entry.items
+        return group
 
-    def _commit(self, batch: list[_Entry]) -> None:
-        futures = {id(entry.job): entry.future for entry in batch}
-        started = time.perf_counter()
-        outcomes = commit_together(
-            self._database, [entry.job for entry in batch], wanted=lambda job: not futures[id(job)].done()
-        )
-        self._metrics.observe_batch(len(batch), time.perf_counter() - started)
+    def _commit(self, group: list[_Entry]) -> None:
+        live = [entry for entry in group if not entry.future.done()]
+        futures = {id(entry.job): entry.future for entry in live}
+        outcomes = []
+        if live:
+            started = time.perf_counter()
+            outcomes = commit_together(
+                self._database, [entry.job for entry in live], wanted=lambda job: not futures[id(job)].done()
+            )
+            self._metrics.observe_group(len(live), time.perf_counter() - started)
         with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
-            self._loop.call_soon_threadsafe(self._settle, batch, outcomes)
+            self._loop.call_soon_threadsafe(self._settle, len(group), live, outcomes)
 
-    def _settle(self, batch: list[_Entry], outcomes: list[Outcome]) -> None:
-        for (_, future, size, items), outcome in zip(batch, outcomes, strict=True):
-            self._queued_bytes -= size
-            self._queued_items -= items
-            if future.done():
-                continue
-            if outcome.error is None:
-                future.set_result(outcome.value)
-            else:
-                future.set_exception(outcome.error)
+    def _settle(self, taken: int, live: list[_Entry], outcomes: list[Outcome]) -> None:
+        for _ in range(taken):
+            entry = self._waiting.popleft()
+            self._bytes -= entry.size
+            self._items -= entry.items
+        if any(not isinstance(outcome.error, Unavailable) for outcome in outcomes):
+            self._committed_at, self._stalled = self._loop.time(), False
+        for entry, outcome in zip(live, outcomes, strict=True):
+            settle(entry.future, outcome)

@@ -25,6 +25,7 @@ class Postgresql(Dialect):
     def __init__(self, url: sa.URL, lock_timeout: float) -> None:
         super().__init__(url.set(drivername="postgresql+psycopg"), lock_timeout)
         self._planned_at = time.monotonic()
+        self._writer_pid: int | None = None
         wait = max(1, round(lock_timeout * 1000))
         limits = (
             f"SET LOCAL statement_timeout = {max(wait, _STATEMENT_TIMEOUT_SECONDS * 1000)};"
@@ -85,6 +86,7 @@ class Postgresql(Dialect):
         driver: Any = connection.connection.driver_connection
         if connection.scalar(sa.select(sa.func.pg_backend_pid())) == driver.info.backend_pid:
             driver.prepare_threshold = 2
+            self._writer_pid = driver.info.backend_pid
 
     def lift_time_limits(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(
@@ -139,8 +141,9 @@ class Postgresql(Dialect):
             connect = psycopg.AsyncConnection.connect(address, autocommit=True, **self._connect_options())
             async with await connect as connection:
                 await connection.execute(f"LISTEN {_CHANNEL}")
-                async for _ in connection.notifies():
-                    yield
+                async for notification in connection.notifies():
+                    if notification.pid != self._writer_pid:
+                        yield
         except psycopg.Error:
             return
 
