@@ -1,3 +1,6 @@
+import time
+from itertools import pairwise
+
 import pytest
 
 from tests.support.inflight import Pending, settle, together
@@ -219,12 +222,19 @@ def test_a_waiting_coordinator_costs_no_turn_and_no_query_through_five_minutes(c
 @pytest.mark.parametrize("waits_at", ["server", "replica"])
 def test_fifty_facts_in_a_burst_give_one_turn(request, server, replica, team, waits_at):
     task = team.working()
-    team.catch_up()
-    poll = wait_for_turn(team, request.getfixturevalue(waits_at))
-    for step in range(50):
-        ok(team.worker.patch(task_path(task), json={"message": f"Step {step}", "fence": task["fence"]}))
+    # A machine that stalls in mid-burst has made two bursts, and gets another try.
+    for _ in range(10):
+        team.catch_up()
+        poll = wait_for_turn(team, request.getfixturevalue(waits_at))
+        times = [time.monotonic()]
+        for step in range(50):
+            ok(team.worker.patch(task_path(task), json={"message": f"Step {step}", "fence": task["fence"]}))
+            times.append(time.monotonic())
+        turn = ok(poll.reply(), 201)
+        if len(turn["triggers"]) == 50 or max(b - a for a, b in pairwise(times)) < 0.2:
+            break
+        ok(team.change_turn(turn))
 
-    turn = ok(poll.reply(), 201)
     assert kinds(turn) == ["task_progress"] * 50
     ok(team.change_turn(turn))
     ok(team.ask_for_turn(), 204)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from taskward.domain.attention import AttentionRequest
@@ -10,7 +12,7 @@ from tests.support.services import refused
 
 
 def writes(statements):
-    return [sql for sql, _ in statements if sql.split()[0] in ("INSERT", "UPDATE", "DELETE")]
+    return [sql for sql, _ in statements if re.search(r"\b(INSERT|UPDATE|DELETE)\b", sql)]
 
 
 def lose(world, task):

@@ -5,8 +5,8 @@ import pytest
 from taskward.domain.events import EventPageRequest
 from taskward.domain.limits import MIB
 from taskward.domain.refusals import Unavailable
-from taskward.domain.task_requests import ClaimRequest, NewTask, TaskWait
-from taskward.services import claims, polls, tasks
+from taskward.domain.task_requests import ClaimRequest, NewTask, TaskChange, TaskWait
+from taskward.services import claims, conversations, polls, tasks
 from taskward.services.runtime import Runtime
 from taskward.services.service import Idempotency
 from tests.support.services import World, refused
@@ -157,7 +157,7 @@ async def test_a_waiting_claim_and_its_retry_both_get_the_one_task(world, runtim
 @running
 async def test_heavy_writes_share_no_commit_and_too_many_are_turned_away(world, runtime, calls):
     with world.database.write():
-        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=50 * MIB)) for _ in range(4)]
+        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=40 * MIB)) for _ in range(4)]
         await asyncio.sleep(0)
 
     *transactions, turned_away = await asyncio.gather(*writes, return_exceptions=True)
@@ -177,3 +177,15 @@ async def test_a_claim_that_waits_for_a_runs_tasks_learns_when_the_run_closes(wo
 
     with refused("run_closed"):
         await waiting
+
+
+@running
+async def test_a_blocking_send_hears_of_an_ending_that_came_before_it_began_to_wait(world, runtime, calls):
+    for forgotten in (False, True):
+        new = NewTask.parse({"to": "worker-1", "subject": "work"})
+        told = (await runtime.run(world.call(conversations.start, "planner", new, None))).conversation
+        rejection = TaskChange.parse({"state": "Rejected"})
+        await runtime.run(world.call(tasks.change_task, "worker-1", told.head.id, rejection))
+        if forgotten:
+            runtime.waiters.skip_to(runtime.waiters.head)
+        assert (await polls.pause(runtime, world.callers["planner"], told)).head.state == "Rejected"
