@@ -16,7 +16,7 @@ PEERS := bench/peers/.venv/.installed
 JAVASCRIPT := interop/javascript/node_modules/.package-lock.json
 AXE := tests/dashboard/axe/node_modules/.package-lock.json
 
-.PHONY: help run test interop lint format openapi docs screenshot bench constraints
+.PHONY: help run test interop lint format openapi docs screenshot bench chaos constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -54,6 +54,9 @@ screenshot: $(TOOLS) ## Run the demo, and picture its timeline for the README
 
 bench: $(TOOLS) $(PEERS) ## Measure speed and memory beside the A2A SDK's server and pgqueuer
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: $(TOOLS) ## Check the promises while servers, workers, disks and connections fail
+	$(BIN)/python -m chaos $(ARGS)
 
 constraints: | $(BIN)/pip ## Pin what pyproject.toml needs; ARGS=--upgrade moves to the newest
 	$(INSTALL) uv

@@ -51,16 +51,20 @@ def plans_for(arguments: argparse.Namespace) -> list[Plan]:
     size = arguments.seconds, arguments.tasks
     plans = [Plan(seed, each, *size, keep=arguments.keep) for seed in seeds for each in databases]
     if arguments.quick:
-        return [replace(plan, seconds=22, tasks=1000, pause=1.5, strict=False) for plan in plans]
+        return [_brief(plan) for plan in plans]
     if arguments.without:
         names = guards.GUARDS if "each" in arguments.without else arguments.without
         return [
-            replace(plan, seconds=guard.seconds, tasks=1000, pause=1.5, patience=30, without=guard)
+            replace(_brief(plan), seconds=guard.seconds, patience=30, without=guard)
             for guard in map(guards.GUARDS.__getitem__, names)
             for plan in plans
             if plan.database == (guard.database or databases[0])
         ]
     return plans
+
+
+def _brief(plan: Plan) -> Plan:
+    return replace(plan, seconds=22, tasks=1000, pause=1, strict=False)
 
 
 async def run_all(plans: list[Plan], jobs: int) -> list[trial.Trial]:

@@ -1,11 +1,15 @@
 """Judges a history: which rules it breaks, and which it never put to the test."""
 
+import errno
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from chaos import rules
 from chaos.history import History
+
+_FULL = os.strerror(errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,9 @@ def _counted(history: History) -> Counter[str]:
             "events read": sum(len(reading.events) for reading in history.readings.values()),
             "runs delivered": sum(each.outcome == "delivered" for each in final.certificates),
             "leases lapsed": sum(task.reason == "lease_lapsed" for task in final.tasks),
+            "tasks failed by a worker's full disk": sum(
+                _FULL in (task.message or "") for task in final.tasks
+            ),
             "items left for a person": len(final.attention),
         }
     )

@@ -18,6 +18,7 @@ Fault = Callable[[Stage, Random], Awaitable[bool]]
 
 
 async def end_servers(number: int, count: int, stage: Stage, random: Random) -> bool:
+    await stage.revive()
     replicas = random.sample(stage.replicas, count)
     for replica in replicas:
         replica.process.send_signal(number)
@@ -100,7 +101,7 @@ async def freeze(verb: str, longest: float, stage: Stage, random: Random) -> boo
     if not (busy := await _busy(stage, stage.runners[verb], random)):
         return False
     with _frozen(busy):
-        await stage.rest(random.uniform(LEASE_SECONDS, longest))
+        await stage.rest(random.uniform(LEASE_SECONDS + 1, longest))
     return True
 
 

@@ -1,6 +1,7 @@
 """The guards that a trial can go without. The product has no switch for that: a copy of it is patched."""
 
 import importlib
+import inspect
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Guard:
 
 
 _NO_LOCK = [
-    Patch("repository.dialects", "Postgresql.begin_write", removals.take_no_lock),
+    Patch("repository.dialects.postgresql", "Postgresql.begin_write", removals.take_no_lock),
     Patch("repository.transaction", "Transaction.next_event_id", removals.number_by_the_clock),
 ]
 _GUARDS = [
@@ -52,14 +53,14 @@ _GUARDS = [
         "reply-after-commit",
         "A write is answered before its commit",
         "stored",
-        [Patch("services.runtime", "Runtime.write", removals.reply_at_once)],
+        [Patch("services.writer", "Writer.submit", removals.reply_at_once)],
         ["fill the database's disk", "kill both servers"],
     ),
     Guard(
         "durable-commit",
         "PostgreSQL's `synchronous_commit` is off",
         "stored",
-        [Patch("repository.dialects", "Postgresql.begin_write", removals.commit_lazily)],
+        [Patch("repository.dialects.postgresql", "Postgresql.begin_write", removals.commit_lazily)],
         ["stop PostgreSQL immediately"],
         "postgresql",
     ),
@@ -168,7 +169,8 @@ def copy_without(guard: Guard, folder: Path) -> Path:
     package = shutil.copytree(_PACKAGE, folder / "app" / "taskward")
     shutil.copytree(_PACKAGE.parents[1] / "alembic", folder / "alembic")
     for module, seam, removal in guard.patches:
-        with package.joinpath(*module.split(".")).with_suffix(".py").open("a") as source:
+        file = Path(inspect.getfile(importlib.import_module(f"taskward.{module}")))
+        with (package / file.relative_to(_PACKAGE)).open("a") as source:
             source.write(
                 _PATCH.format(root=str(Path(__file__).parents[1]), seam=seam, removal=removal.__name__)
             )

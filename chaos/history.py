@@ -35,6 +35,7 @@ class Task(Shown):
     check: dict[str, Any] | None = None
     run_id: str | None = None
     max_attempts: int = 1
+    message: str | None = None
     reason: str | None = None
     replaced_by: str | None = None
     handoff_id: str | None = None

@@ -57,7 +57,7 @@ class Database(Cluster):
     """PostgreSQL, with the ways in which it can go down."""
 
     def __init__(self) -> None:
-        super().__init__(durable=True)
+        super().__init__()
         self._up = False
 
     def ports(self) -> list[int]:
@@ -103,10 +103,6 @@ class Runner:
         self._environment = environment
         self.log = log
         self.process: subprocess.Popen[bytes] | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self.process is not None and self.process.poll() is None
 
     async def run(self) -> int:
         """Its exit status. If this is cancelled the process is killed, and its keepers end its commands."""

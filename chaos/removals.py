@@ -19,8 +19,8 @@ def empty(original: Part) -> Part:
     return lambda *_, **__: []
 
 
-def reply_at_once(write: Part) -> Part:
-    async def hasty(runtime: Any, job: Part, *rest: Any, **named: Any) -> Any:
+def reply_at_once(submit: Part) -> Part:
+    async def hasty(writer: Any, job: Part, *rest: Any, **named: Any) -> Any:
         loop = asyncio.get_running_loop()
         early = loop.create_future()
 
@@ -29,7 +29,7 @@ def reply_at_once(write: Part) -> Part:
             loop.call_soon_threadsafe(lambda: early.done() or early.set_result(value))
             return value
 
-        committed = asyncio.ensure_future(write(runtime, run, *rest, **named))
+        committed = asyncio.ensure_future(submit(writer, run, *rest, **named))
         committed.add_done_callback(lambda done: done.cancelled() or done.exception())
         await asyncio.wait([early, committed], return_when=asyncio.FIRST_COMPLETED)
         return (early if early.done() else committed).result()

@@ -201,7 +201,7 @@ def hanging(state: State) -> Iterator[str]:
 
 
 def no_surprises(history: History) -> Iterator[str]:
-    """No request got a 500, and no process ended by itself."""
+    """No request got a 500, no process ended by itself, and no log has a crash."""
     yield from history.surprises
 
 

@@ -1,6 +1,7 @@
 """After the faults: waits for the work to end, and then gathers the final state and the commands' files."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from chaos.stage import Stage
 
 # However much still moves, so that work which goes round in circles ends the trial too.
 _MOST_PATIENCES = 3
+_CRASH = re.compile(r'Traceback \(most recent call last\)|^.*"level": ?"error".*', re.MULTILINE)
 
 
 async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> None:
@@ -61,9 +63,9 @@ def gather_files(stage: Stage) -> None:
                 kept, shape = seen[reply["kind"]]
                 kept.append(msgspec.convert(reply["body"], shape))
             history.counts["deliveries refused"] += reply["body"].get("code") == "not_deliverable"
-    for log in stage.folder.glob("*.log"):
-        if "Traceback (most recent call last)" in log.read_text(errors="replace"):
-            history.surprises.append(f"{log.name} has a traceback")
+    for log in (*stage.folder.glob("*.log"), *stage.folder.glob("replica-*/*.log")):
+        if found := _CRASH.search(log.read_text(errors="replace")):
+            history.surprises.append(f"{log.relative_to(stage.folder)} has {found[0]}")
 
 
 async def _until_none(stage: Stage, left: Callable[[], Awaitable[list[str]]]) -> list[str]:

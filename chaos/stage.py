@@ -74,6 +74,13 @@ class Stage:
             await self._register()
             yield
 
+    async def revive(self) -> None:
+        """Between faults no server should be down."""
+        for replica in self.replicas:
+            if (status := replica.process.poll()) is not None:
+                self.history.surprises.append(f"a server exited by itself, with {status}")
+                await replica.start()
+
     def unique(self, prefix: str) -> str:
         return f"{prefix}-{next(self._numbers)}"
 
@@ -115,7 +122,9 @@ class Stage:
         stack.callback(database.copy_log, self.folder)
         with psycopg.connect(database.url, autocommit=True) as connection:
             # As someone who tunes for speed leaves it. The server must commit durably all the same.
-            connection.execute("ALTER DATABASE postgres SET synchronous_commit = off")
+            connection.execute("ALTER SYSTEM SET synchronous_commit = off")
+            connection.execute("ALTER SYSTEM SET wal_writer_delay = '10s'")
+            connection.execute("SELECT pg_reload_conf()")
         self.database_proxies = [proxy := await self._proxy(stack, database.ports)]
         return database.url.replace(f":{database.port}/", f":{proxy.port}/")
 

@@ -67,26 +67,19 @@ async def _play(stage: Stage) -> None:
         inflicting = start(faults.inflict(stage))
         await asyncio.sleep(plan.seconds)
         for _ in range(round(plan.seconds * _MOST_OVERTIME)):
-            if plan.strict and not plan.without and stage.sent < plan.tasks:
+            if plan.strict and stage.sent < plan.tasks:
                 await asyncio.sleep(1)
         stage.calm.set()
         # So that a server which never answers again, or never stops, ends the trial too.
         async with asyncio.timeout(10 * plan.patience):
             await inflicting
-            await _revive(stage)
+            await stage.revive()
             stage.note("the faults have stopped")
             await settling.settle(stage, working)
         if plan.strict and stage.sent < plan.tasks:
             stage.history.surprises.append(f"only {stage.sent} of {plan.tasks} tasks could be sent")
         for task in serving:
             task.cancel()
-
-
-async def _revive(stage: Stage) -> None:
-    for replica in stage.replicas:
-        if (status := replica.process.poll()) is not None:
-            stage.history.surprises.append(f"a server exited by itself, with {status}")
-            await replica.start()
 
 
 async def _noting_refusals(stage: Stage, work: Coroutine[Any, Any, None]) -> None:

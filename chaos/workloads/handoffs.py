@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+import signal
 from collections.abc import Coroutine, Iterator
 from random import Random
 from typing import Any
@@ -30,7 +31,11 @@ async def _keep_working(stage: Stage, agent: str) -> None:
     command = stage.command("writer.py", "task", chains, agent)
     with stage.runner(agent, "worker", *options, "--", *command) as runner:
         while True:
-            stage.note(f"{agent} exited with {await runner.run()}")
+            status = await runner.run()
+            # One that can't reach a server at its start gives up. Once it has begun, it must not.
+            began = f"-{runner.process.pid}-" in runner.log.read_text(errors="replace")
+            if began and status != -signal.SIGKILL:
+                stage.history.surprises.append(f"{agent} exited by itself, with {status}")
             await asyncio.sleep(0.3)
 
 

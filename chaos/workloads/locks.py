@@ -41,7 +41,7 @@ async def _hold_around_a_command(stage: Stage, agent: str, name: str) -> None:
     random = stage.plan.random(f"{agent} {name}")
     while not stage.calm.is_set():
         # Some would outlast a lease that is not renewed.
-        seconds = random.choice([0.5, 0.5, LEASE_SECONDS + 1])
+        seconds = random.choice([0.3, 2 * LEASE_SECONDS])
         command = stage.command("writer.py", "lock", stage.folder / "locks" / name, seconds)
         with stage.runner(agent, "lock", "--wait", "8s", name, "--", *command) as runner:
             await runner.run()
