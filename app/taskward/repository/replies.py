@@ -1,15 +1,21 @@
 """The first reply to each idempotency key."""
 
+import base64
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from taskward.domain.limits import MIB
 from taskward.repository.dialects import among
 from taskward.repository.row_writes import RowWrite
 from taskward.repository.schema import replies
 from taskward.repository.transaction import Transaction
 
+# No JSON starts with this.
+_PACKED = "z"
+_PACKED_SIZES = range(4096, 2 * MIB)
 _INSERT = RowWrite(replies)
 _BY_KEYS = sa.select(replies.c.key, replies.c.fingerprint, replies.c.reply).where(among(replies.c.key))
 
@@ -24,7 +30,7 @@ def preload(tx: Transaction, keys: Iterable[str]) -> None:
     wanted = {key for key in keys if key not in memory}
     rows = tx.peek_among(_BY_KEYS, wanted)
     memory.update(dict.fromkeys(wanted))
-    memory.update((key, Reply(fingerprint, text)) for key, fingerprint, text in rows)
+    memory.update((key, Reply(fingerprint, _unpacked(text))) for key, fingerprint, text in rows)
 
 
 def get(tx: Transaction, key: str) -> Reply | None:
@@ -35,11 +41,27 @@ def get(tx: Transaction, key: str) -> Reply | None:
 
 
 def add(tx: Transaction, key: str, reply: Reply) -> None:
-    row = {"key": key, "created_at": tx.now_micros, "fingerprint": reply.fingerprint, "reply": reply.text}
+    row = {
+        "key": key,
+        "created_at": tx.now_micros,
+        "fingerprint": reply.fingerprint,
+        "reply": _packed(reply.text),
+    }
     tx.stage(_INSERT, row)
     tx.memory(replies)[key] = reply
 
 
 def amend(tx: Transaction, key: str, reply: Reply) -> None:
-    tx.execute(replies.update().where(replies.c.key == key).values(reply=reply.text))
+    tx.execute(replies.update().where(replies.c.key == key).values(reply=_packed(reply.text)))
     tx.memory(replies)[key] = reply
+
+
+def _packed(text: str) -> str:
+    """A batch's reply repeats itself, and would be a third of all that the batch stores."""
+    if len(text) not in _PACKED_SIZES:
+        return text
+    return _PACKED + base64.b64encode(zlib.compress(text.encode(), level=1)).decode()
+
+
+def _unpacked(stored: str) -> str:
+    return zlib.decompress(base64.b64decode(stored[1:])).decode() if stored.startswith(_PACKED) else stored

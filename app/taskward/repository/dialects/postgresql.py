@@ -118,8 +118,10 @@ class Postgresql(Dialect):
 
     def write_rows(self, connection: sa.Connection, writes: Sequence[RowsToWrite]) -> Sequence[int]:
         writes_in_order = sorted(writes, key=lambda write: write[1])
-        together = _together(tuple(statement for statement, _, _ in writes_in_order))
-        counts = connection.execute(together, {name: json_text(rows) for _, name, rows in writes}).one()
+        together = _together(tuple(statement for statement, _, _ in writes_in_order), connection.dialect)
+        counts = connection.exec_driver_sql(
+            together, {name: json_text(rows) for _, name, rows in writes}
+        ).one()
         by_name = {write[1]: count for write, count in zip(writes_in_order, counts, strict=True)}
         return [by_name[name] for _, name, _ in writes]
 
@@ -149,7 +151,8 @@ class Postgresql(Dialect):
 
 
 @lru_cache(maxsize=256)
-def _together(statements: tuple[sa.Insert | sa.Update, ...]) -> sa.Select[Any]:
+def _together(statements: tuple[sa.Insert | sa.Update, ...], dialect: sa.Dialect) -> str:
     """One round trip for them all, since the write lock is held meanwhile."""
     written = (statement.returning(sa.literal_column("1")).cte() for statement in statements)
-    return sa.select(*(sa.select(sa.func.count()).select_from(each).scalar_subquery() for each in written))
+    counts = (sa.select(sa.func.count()).select_from(each).scalar_subquery() for each in written)
+    return str(sa.select(*counts).compile(dialect=dialect))

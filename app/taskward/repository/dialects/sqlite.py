@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,10 @@ class Sqlite(Dialect):
 
     def row_columns(self, columns: Sequence[sa.Column[Any]], parameter: str) -> Columns:
         # One step for all the rows. `executemany` would wait for Python's interpreter lock after each.
-        rows = sa.func.json_each(sa.bindparam(parameter, type_=sa.Text)).table_valued("value", name="row_set")
+        each = sa.func.json_each(sa.bindparam(parameter, type_=sa.Text)).table_valued("value")
+        # The limit keeps the subquery apart. Otherwise each column would write its row out anew.
+        whole = sa.select(each.c.value).limit(sa.literal_column("-1")).offset(sa.literal_column("0"))
+        rows = whole.subquery("row_set")
         return {
             column.name: sa.func.json_extract(rows.c.value, sa.literal_column(f"'$.{column.name}'"))
             for column in columns
@@ -84,10 +88,9 @@ class Sqlite(Dialect):
         return sqlite.insert(table)
 
     def write_rows(self, connection: sa.Connection, writes: Sequence[RowsToWrite]) -> Sequence[int]:
-        options = {"preserve_rowcount": True}
         return [
-            connection.execute(statement, {parameter: json_text(rows)}, execution_options=options).rowcount
-            for statement, parameter, rows in writes
+            connection.exec_driver_sql(_sql(statement), (json_text(rows),)).rowcount
+            for statement, _, rows in writes
         ]
 
     def has_search_index(self, connection: sa.Connection) -> bool:
@@ -120,3 +123,8 @@ class Sqlite(Dialect):
                 copy.execute("PRAGMA journal_mode=DELETE")
         except sqlite3.Error as error:
             raise DatabaseRefused(f"Could not copy {self.location}: {error}.") from None
+
+
+@lru_cache(maxsize=256)
+def _sql(statement: sa.Insert | sa.Update) -> str:
+    return str(statement.compile(dialect=sqlite.dialect()))
