@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -189,3 +190,33 @@ async def test_a_blocking_send_hears_of_an_ending_that_came_before_it_began_to_w
         if forgotten:
             runtime.waiters.skip_to(runtime.waiters.head)
         assert (await polls.pause(runtime, world.callers["planner"], told)).head.state == "Rejected"
+
+
+@running
+async def test_a_send_and_the_claim_that_waits_for_it_share_one_commit(world, runtime, calls):
+    waiting = [claiming(world, runtime, who) for who in ("worker-1", "worker-2")]
+    await until(lambda: len(calls) == 2)
+    send = world.call(tasks.send_task, "planner", NewTask.parse({"to": "*", "subject": "work"}))
+    # The writer is kept busy, or it might start between the two.
+    busy, go_on = threading.Event(), threading.Event()
+    blocking = asyncio.ensure_future(runtime.write(lambda tx: busy.set() or go_on.wait(20)))
+    await until(busy.is_set)
+    sending = asyncio.ensure_future(runtime.run(send))
+    await asyncio.sleep(0)
+    go_on.set()
+
+    sent, [held] = await sending, (await waiting[0]).tasks
+    assert (held.id, held.last_modified_at) == (sent.id, sent.sent_at)
+    assert await blocking
+    assert (waiting[1].done(), calls.count("worker-2")) == (False, 1)
+    waiting[1].cancel()
+
+
+@running
+async def test_a_claim_that_was_sent_behind_a_refused_send_waits_on(world, runtime, calls):
+    waiting = claiming(world, runtime, "worker-1")
+    await until(lambda: calls)
+    with refused("forbidden"):
+        await runtime.run(world.call(tasks.send_task, "watcher", NewTask.parse({"to": "*", "subject": "no"})))
+    sent = await asyncio.to_thread(world.send)
+    assert [task.id for task in (await waiting).tasks] == [sent.id]

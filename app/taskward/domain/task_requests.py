@@ -98,6 +98,10 @@ class NewTask(TaskContent):
             raise ValueError("has two deadlines; give `expiresAt` or `ttlSeconds`, not both")
         return self
 
+    def offer(self, originator: AgentName) -> Offer | None:
+        """Whom the task will be offered to, where the request alone settles that."""
+        return None if self.run_id or self.depends_on else Offer((self.to,), originator, self.queue)
+
     def deadline(self, now: datetime, default_ttl_seconds: float | None) -> datetime | None:
         ttl = default_ttl_seconds if self.ttl_seconds is None else self.ttl_seconds
         return self.expires_at or (None if ttl is None else now + timedelta(seconds=ttl))

@@ -48,7 +48,7 @@ def _as_it_stands(tx: Transaction, caller: Caller, first: Accepted, *_: object) 
     return _accepted(tx, caller, first.task_id)
 
 
-@writes(Action.CONVERSE, remember=_only_its_id, replay=_as_it_stands)
+@writes(Action.CONVERSE, remember=_only_its_id, replay=_as_it_stands, sends=lambda request, target: request)
 def start(tx: Transaction, caller: Caller, request: NewTask, target: NewTarget | None) -> Accepted:
     task_id = tasks.send_task(tx, caller, request).id
     if target is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from taskward import wire
@@ -14,7 +15,7 @@ from taskward.domain.events import EventPageRequest, Notice
 from taskward.domain.identity import Caller
 from taskward.domain.locks import LockRequest
 from taskward.domain.messages import MessagePageRequest
-from taskward.domain.refusals import Refusal
+from taskward.domain.refusals import Refusal, Unavailable
 from taskward.domain.task_requests import ClaimRequest, TaskWait
 from taskward.services import conversations, feed, tasks
 from taskward.services.attention import list_attention
@@ -110,17 +111,42 @@ async def claim(runtime: Runtime, call: Call[wire.Claims], request: ClaimRequest
     with runtime.waiters.add(
         call.caller, claim_topics(call.caller, call.reply_key, request.run_id), request
     ) as waiter:
-        while True:
-            offered = waiter.begin_claim()
-            claims = await runtime.run(call)
-            if claims.tasks:
-                won = {task.id for task in claims.tasks}
-                waiter.inbox = [notice for notice in waiter.inbox if notice.event.task_id not in won]
-                return claims
+        offered, claims = waiter.begin_claim(), await runtime.run(call)
+        while not claims.tasks:
             # Nothing was claimable, so the offers made before that look are void for everyone.
             del waiter.inbox[:offered]
-            if not await waiter.wait(until):
+            if (again := await _claim_when_offered(runtime, call, waiter, until)) is None:
                 return claims
+            offered, claims = again
+        won = {task.id for task in claims.tasks}
+        waiter.inbox = [notice for notice in waiter.inbox if notice.event.task_id not in won]
+        return claims
+
+
+async def _claim_when_offered(
+    runtime: Runtime, call: Call[wire.Claims], waiter: Waiter, until: float
+) -> tuple[int, wire.Claims] | None:
+    """The number of offers that the next claim answered, and its reply. None if none came in time."""
+    foretold: list[asyncio.Future[wire.Claims]] = []
+
+    def claim_again() -> None:
+        waiter.claim_again = None
+        with suppress(Unavailable):
+            foretold.append(runtime.writer.submit(call, call.size, call.count))
+            foretold[0].add_done_callback(lambda _: waiter.rouse())
+
+    waiter.claim_again = claim_again
+    try:
+        woken = await waiter.wait(until)
+        waiter.claim_again = None
+        if foretold:
+            # Should it come back empty, the waiter has been roused, and looks once more.
+            return 0, await foretold[0]
+        return (waiter.begin_claim(), await runtime.run(call)) if woken else None
+    finally:
+        waiter.claim_again = None
+        for future in foretold:
+            future.cancel()
 
 
 async def turn(

@@ -110,7 +110,12 @@ class Runtime:
         return caller
 
     async def run(self, call: Call[R]) -> R:
-        return await (self.writer.submit(call, call.size, call.count) if call.writes else self.read(call))
+        if not call.writes:
+            return await self.read(call)
+        committed = self.writer.submit(call, call.size, call.count)
+        if self.waiters and (offer := call.offer):
+            self.waiters.foretell(offer)
+        return await committed
 
     async def read(self, job: Callable[[Transaction], R]) -> R:
         return await self._read_in(self._readers, job)

@@ -11,7 +11,8 @@ from taskward.domain.authority import Action
 from taskward.domain.confinement import Acting
 from taskward.domain.identity import Caller
 from taskward.domain.refusals import Refusal
-from taskward.domain.task_requests import ClaimRequest
+from taskward.domain.task_requests import ClaimRequest, NewTask
+from taskward.domain.tasks import Offer
 from taskward.repository import replies
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text
@@ -31,16 +32,19 @@ class Service(Generic[P, R]):
         writes: bool,
         reads_tasks: Callable[..., Iterable[str]] | None = None,
         claims: Callable[..., ClaimRequest | None] | None = None,
+        sends: Callable[..., NewTask] | None = None,
         remember: Callable[[Any], Any] | None = None,
         replay: Callable[..., Any] | None = None,
     ) -> None:
         self._body = body
         self.action = action
         self.writes = writes
-        # From the arguments: the tasks that it will load, so that a batch can fetch them all at once.
+        # From the arguments: the tasks that it will load, so that a group can fetch them all at once.
         self.reads_tasks = reads_tasks
         # From the arguments: the claim that it will make, for the same reason.
         self.claims = claims
+        # From the arguments: the task that it will send, so that a waiting claim can share its commit.
+        self.sends = sends
         # From a reply: what an idempotency key keeps of it, or None to keep nothing.
         self.remember = remember
         # From the transaction, the caller, the kept reply and the arguments: the answer to a repeat.
@@ -119,6 +123,11 @@ class Call(Generic[R]):
     @property
     def claim(self) -> ClaimRequest | None:
         return self.service.claims(*self.args, **self.kwargs) if self.service.claims else None
+
+    @property
+    def offer(self) -> Offer | None:
+        sends = self.service.sends
+        return sends(*self.args, **self.kwargs).offer(self.caller.name) if sends else None
 
     def __call__(self, tx: Transaction) -> R:
         key = tx.reply_key = self.reply_key

@@ -25,7 +25,7 @@ from taskward.services.service import reads, writes
 from taskward.wire import Intent, Kind, State
 
 
-@writes(Action.SEND_TASK, reads_tasks=lambda request: request.depends_on)
+@writes(Action.SEND_TASK, reads_tasks=lambda request: request.depends_on, sends=lambda request: request)
 def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
     run = _run_to_join(tx, caller, request)
     access.check_recipient(tx, request.to, run.team if run else None)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
@@ -11,6 +11,7 @@ from taskward.domain.authority import Action
 from taskward.domain.events import Notice, audiences_of
 from taskward.domain.identity import Caller, TaskGrant
 from taskward.domain.task_requests import ClaimRequest
+from taskward.domain.tasks import Offer
 from taskward.services.admission import revoked
 from taskward.wire import BROADCAST, EventType, State
 
@@ -72,6 +73,8 @@ class Waiter:
         self.caller = caller
         self.claim = claim
         self.inbox: list[Notice] = []
+        # Set while it sleeps on an empty claim: sends that claim again at once.
+        self.claim_again: Callable[[], None] | None = None
         self.revoked = False
         self.closing = False
         self._missed = False
@@ -183,6 +186,11 @@ class Waiters:
         self.head = notices[-1].event.id if notices else self.head
         if not self._all:
             return
+        latest = {
+            notice.event.task_id: notice
+            for notice in notices
+            if notice.event.type == EventType.TASK_STATE_CHANGED
+        }
         for notice in notices:
             event = notice.event
             if event.task_id is not None and event.type == EventType.TASK_STATE_CHANGED:
@@ -192,7 +200,16 @@ class Waiters:
                 each for topic in _concerned(notice) for each in self._by_topic.get(topic, ())
             ):
                 waiter.give(notice)
-            self._offer(notice)
+            # A later change of state has taken the task, or offers it itself.
+            if latest.get(event.task_id, notice).event.id <= event.id:
+                self._offer(notice)
+
+    def foretell(self, offer: Offer) -> None:
+        """Puts a sleeping claim right behind a send, so that one commit stores the task and hands it over."""
+        for waiter in self._claimers(offer):
+            if waiter.claim_again is not None and not waiter.inbox:
+                waiter.claim_again()
+                return
 
     def rouse_all(self) -> None:
         for waiter in self._all:
@@ -222,12 +239,17 @@ class Waiters:
         if notice.offer is None:
             return
         chosen = None
-        for waiter in (each for to in notice.offer.to for each in self._by_topic.get(("claim", to), ())):
-            if waiter.claim is not None and waiter.claim.accepts(waiter.caller.name, notice.offer):
-                if len(waiter.inbox) < waiter.claim.limit:
-                    chosen = waiter
-                    break
-                if chosen is None or len(waiter.inbox) < len(chosen.inbox):
-                    chosen = waiter
+        for waiter in self._claimers(notice.offer):
+            if waiter.claim is not None and len(waiter.inbox) < waiter.claim.limit:
+                chosen = waiter
+                break
+            if chosen is None or len(waiter.inbox) < len(chosen.inbox):
+                chosen = waiter
         if chosen is not None:
             chosen.give(notice)
+
+    def _claimers(self, offer: Offer) -> Iterator[Waiter]:
+        for to in offer.to:
+            for waiter in self._by_topic.get(("claim", to), ()):
+                if waiter.claim is not None and waiter.claim.accepts(waiter.caller.name, offer):
+                    yield waiter

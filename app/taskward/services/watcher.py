@@ -80,7 +80,7 @@ class Watcher:
 
     async def _catch_up(self) -> None:
         known = self._head
-        ledger: Ledger = await self._read(_ledger)
+        ledger, notices = await self._read(partial(_news, after=known if self._waiters else None))
         if ledger.directory_version != self._directory_version:
             await self._dismiss_revoked()
             self._directory_version = ledger.directory_version
@@ -91,8 +91,11 @@ class Watcher:
             if not self._waiters:
                 # Whoever starts to wait from now on looks at the database first.
                 self._waiters.skip_to(ledger.head)
-            elif notices := await self._read(partial(events.after, event_id=self._head, limit=_PAGE)):
+            elif notices := notices or await self._read(
+                partial(events.after, event_id=self._head, limit=_PAGE)
+            ):
                 self._advance([notice for notice in notices if notice.event.id > self._head])
+                notices = []
             else:
                 self._skip_to(ledger.head)
 
@@ -116,3 +119,7 @@ class Watcher:
 
 def _ledger(tx: Transaction) -> Ledger:
     return tx.ledger
+
+
+def _news(tx: Transaction, after: int | None) -> tuple[Ledger, list[Notice]]:
+    return tx.ledger, events.after(tx, after, _PAGE) if after is not None and after < tx.ledger.head else []
