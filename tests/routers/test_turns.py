@@ -204,7 +204,7 @@ def test_a_waiting_coordinator_costs_no_turn_and_no_query_through_five_minutes(c
 
     def writes():
         # Asking for a turn is a write, so each look that the waiting coordinator took would count here.
-        return samples(server)["taskward_batch_size_sum"]
+        return samples(server)["taskward_commit_writes_sum"]
 
     first_look = writes() + 1
     poll = wait_for_turn(team, server)

@@ -33,7 +33,7 @@ def commit_together(
 ) -> list[Outcome]:
     """Returns only after the commit, so even a refusal never reports what might still be rolled back.
 
-    `wanted` is asked once the lock is held, because a caller may have left while the batch waited for it.
+    `wanted` is asked once the lock is held, because a caller may have left while the group waited for it.
     """
     try:
         with database.write() as tx:

@@ -57,11 +57,11 @@ class Metrics:
         self._events = Counter(
             "taskward_events", "Events that this process committed.", ["type", "state"], registry=registry
         )
-        self._batch_size = Histogram(
-            "taskward_batch_size", "Writes in one commit.", buckets=(1, 4, 16, 64, 256), registry=registry
+        self._commit_writes = Histogram(
+            "taskward_commit_writes", "Writes in one commit.", buckets=(1, 4, 16, 64, 256), registry=registry
         )
-        self._batch_seconds = Histogram(
-            "taskward_batch_seconds", "Time to lock, write and commit.", buckets=_SECONDS, registry=registry
+        self._commit_seconds = Histogram(
+            "taskward_commit_seconds", "Time to lock, write and commit.", buckets=_SECONDS, registry=registry
         )
         self._tasks = Gauge("taskward_tasks", "Tasks that have not ended.", ["state"], registry=registry)
         self.waiters = Gauge("taskward_waiters", "Open long polls and streams.", registry=registry)
@@ -92,8 +92,8 @@ class Metrics:
         self._denials.inc(code == Code.COORDINATOR_FORBIDDEN)
 
     def observe_group(self, size: int, seconds: float) -> None:
-        self._batch_size.observe(size)
-        self._batch_seconds.observe(seconds)
+        self._commit_writes.observe(size)
+        self._commit_seconds.observe(seconds)
 
     def observe_commit(self, notices: Sequence[Notice], measures: Iterable[tuple[str, float | str]]) -> None:
         for labels, count in Tally((n.event.type, n.event.state or "") for n in notices).items():
