@@ -21,7 +21,7 @@ class Plan:
 
     clients: int = 64
     rounds: int = 3
-    seconds: float = 5
+    seconds: float = 4
     warm_up_seconds: float = 1
     peers: bool = True
     size: float = 1

@@ -1,8 +1,8 @@
 """Long polls and streams that nothing concerns."""
 
 import asyncio
-import itertools
 import random
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -11,7 +11,6 @@ import msgspec
 from bench.clients import LONGEST_WAIT, Agent
 from bench.connection import Crowd, EventStream
 from bench.contenders import Contender
-from tests.support.metrics import samples
 from tests.support.servers import Server
 
 _EACH_AGENT = 20
@@ -19,10 +18,29 @@ _EACH_AGENT = 20
 _AT_ONCE = 500
 
 _Task = dict[str, Any]
+_Poll = Callable[[Agent, _Task, float], Awaitable[bool]]
+"""Waits once, and tells whether nothing came."""
+
+
+async def _claim(agent: Agent, _: _Task, wait: float) -> bool:
+    return not await agent.claim(wait=wait)
+
+
+async def _poll_task(agent: Agent, task: _Task, wait: float) -> bool:
+    now = await agent.get(f"/v1/tasks/{task['id']}?afterVersion={task['version']}&wait={wait}")
+    return now["version"] == task["version"]
+
+
+async def _poll_events(agent: Agent, _: _Task, wait: float) -> bool:
+    return not (await agent.get(f"/v1/events?cursor=now&wait={wait}"))["items"]
+
+
+# None is a stream. Those open first, because they have no minute that runs out.
+_KINDS = (None, _poll_task, _poll_events, _claim)
 
 
 class IdleWaiters:
-    """In equal parts claims, polls of a task, polls of the events, and streams."""
+    """In equal parts streams, polls of a task, polls of the events, and claims."""
 
     def __init__(self, crowd: Crowd, server: Server, contender: Contender, *, staggered: bool) -> None:
         """Staggered, their minutes run out evenly, as they do when agents have come one by one."""
@@ -34,48 +52,36 @@ class IdleWaiters:
     async def open(self, count: int) -> None:
         """Returns once they all wait."""
         port = self._contender.port
+        admin = Agent(await self._crowd.connect(port), self._server.admin_token)
         self._contender.register("absent")
-        kinds = itertools.cycle([self._claim, self._poll_task, self._poll_events, None])
-        setup = await self._crowd.connect(port)
-        for number, poll in enumerate(itertools.islice(kinds, count)):
-            if number % _EACH_AGENT == 0:
-                token = self._contender.register(f"idle-{number // _EACH_AGENT}")
-                task = msgspec.json.decode(await Agent(setup, token).create("absent"))
+        agents = []
+        for number in range(0, count, _EACH_AGENT):
+            token = self._contender.register(f"idle-{number}")
+            agents.append((token, msgspec.json.decode(await Agent(admin.connection, token).create("absent"))))
+        for number in range(count):
+            poll, (token, task) = _KINDS[number * len(_KINDS) // count], agents[number % len(agents)]
             if poll is None:
                 self._crowd.spawn((await self._crowd.connect(port, EventStream)).follow(token))
             else:
                 self._crowd.spawn(self._keep(poll, Agent(await self._crowd.connect(port), token), task))
             if (number + 1) % _AT_ONCE == 0 or number + 1 == count:
-                await self._until_waiting(number + 1)
-        await self._until_at_rest()
+                # One that is asking again just now does not count.
+                await _until_waiting(admin, (number + 1) * (0.99 if self._staggered else 1))
+        # A claim counts as waiting from before its first look, which is in the queue ahead of this write.
+        await admin.create("absent")
 
-    async def _until_waiting(self, count: int) -> None:
-        async with asyncio.timeout(LONGEST_WAIT):
-            # One that is asking again just now does not count.
-            while samples(self._server)["taskward_waiters"] < count * (0.99 if self._staggered else 1):
-                await asyncio.sleep(0.05)
-
-    async def _until_at_rest(self) -> None:
-        """A waiter counts from before its first look at the database, which takes its turn with these."""
-        self._server.admin.submit("absent")
-        self._server.admin.get("/v1/pulse").raise_for_status()
-        await asyncio.sleep(0.5)
-
-    async def _keep(
-        self, poll: Callable[[Agent, _Task, float], Awaitable[bool]], agent: Agent, task: _Task
-    ) -> None:
+    async def _keep(self, poll: _Poll, agent: Agent, task: _Task) -> None:
         wait = self._chance.uniform(1, LONGEST_WAIT) if self._staggered else LONGEST_WAIT
         while await poll(agent, task, wait):
             self.renewals += 1
             wait = LONGEST_WAIT
         raise RuntimeError("A waiter that should be idle was given something.")
 
-    async def _claim(self, agent: Agent, _: _Task, wait: float) -> bool:
-        return not await agent.claim(wait=wait)
 
-    async def _poll_task(self, agent: Agent, task: _Task, wait: float) -> bool:
-        path = f"/v1/tasks/{task['id']}?afterVersion={task['version']}&wait={wait}"
-        return (await agent.get(path))["version"] == task["version"]
-
-    async def _poll_events(self, agent: Agent, _: _Task, wait: float) -> bool:
-        return not (await agent.get(f"/v1/events?cursor=now&wait={wait}"))["items"]
+async def _until_waiting(admin: Agent, count: float) -> None:
+    async with asyncio.timeout(LONGEST_WAIT):
+        while True:
+            metrics = await admin.connection.read("/metrics", admin.token)
+            if float(re.search(rb"^taskward_waiters (\S+)", metrics, re.MULTILINE)[1]) >= count:
+                return
+            await asyncio.sleep(0.1)

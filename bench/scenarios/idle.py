@@ -25,6 +25,7 @@ MOST_STATEMENTS_EACH = 0.1
 # Every stream gets a ping in this time.
 _QUIET_SECONDS = 16
 _LIFECYCLES = 10
+_SETTLE_SECONDS = 0.5
 
 
 def run(plan: Plan, databases: Sequence[str]) -> Outcome:
@@ -65,6 +66,7 @@ async def _statements(servers: Sequence[tuple[Server, Callable[[], int], int]]) 
         await asyncio.gather(
             *(each.open(waiters) for each, (*_, waiters) in zip(crowds, servers, strict=True))
         )
+        await asyncio.sleep(_SETTLE_SECONDS)
         before = [tally() for _, tally, _ in servers]
         await asyncio.sleep(_QUIET_SECONDS)
         quiet = [tally() - start for (_, tally, _), start in zip(servers, before, strict=True)]
@@ -73,7 +75,7 @@ async def _statements(servers: Sequence[tuple[Server, Callable[[], int], int]]) 
             start = tally()
             for _ in range(_LIFECYCLES):
                 await pair.lifecycle()
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(_SETTLE_SECONDS)
             busy.append(tally() - start)
     if not all(busy):
         raise RuntimeError("No statement was counted while tasks were being written.")
