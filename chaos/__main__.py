@@ -14,6 +14,8 @@ from tests.support.postgres import find_binaries
 from tests.support.programs import Missing, find_program
 
 _SEEDS = [1, 2, 3]
+# A brief trial gets through few faults. With this seed a full disk and a crash come first, on both databases.
+_BRIEF_SEEDS = [23]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--seed", type=int, nargs="+", metavar="N", help="default: 1 2 3, or 1 with --quick or --without")
+    add("--seed", type=int, nargs="+", metavar="N", help="default: 1 2 3, or 23 with --quick or --without")
     add("--database", choices=DATABASES, help="default: both")
     add("--seconds", type=float, default=120, help="of faults in each trial; default: %(default)s")
     add("--tasks", type=int, default=18_000, help="in each trial; default: %(default)s")
@@ -47,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def plans_for(arguments: argparse.Namespace) -> list[Plan]:
     databases = [arguments.database] if arguments.database else DATABASES
-    seeds = arguments.seed or (_SEEDS[:1] if arguments.quick or arguments.without else _SEEDS)
+    seeds = arguments.seed or (_BRIEF_SEEDS if arguments.quick or arguments.without else _SEEDS)
     size = arguments.seconds, arguments.tasks
     plans = [Plan(seed, each, *size, keep=arguments.keep) for seed in seeds for each in databases]
     if arguments.quick:

@@ -4,9 +4,11 @@ The shapes are the harness's own, so that a fault in the product's types can't h
 """
 
 from collections import Counter
+from copy import copy
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 LIVE = ("Submitted", "Working", "InputRequired")
 
@@ -170,3 +172,7 @@ class History(Struct):
     counts: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     final: State = field(default_factory=State)
+
+    def so_far(self) -> "History":
+        """A copy to which the clients add nothing more."""
+        return History(*map(copy, astuple(self)))

@@ -1,6 +1,7 @@
 """The processes that faults are aimed at. Each was started here, and is signalled by its own id."""
 
 import asyncio
+import resource
 import shutil
 import signal
 import subprocess
@@ -132,7 +133,8 @@ def children(process: subprocess.Popen[bytes] | None) -> list[psutil.Process]:
 
 def limit_files(pids: Iterable[int], *, full: bool, **account: object) -> None:
     """With a size limit of 0, every write to a file fails. Their owner may set that with no privilege."""
-    limit = f"--fsize={0 if full else 'unlimited'}:"
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    limit = f"--fsize={0 if full else 'unlimited' if usual == resource.RLIM_INFINITY else usual}:"
     script = f'for pid; do "{find_program("prlimit")}" {limit} --pid "$pid"; done'
     # One of them may just have ended, so the faults count the writes that failed, and not this status.
     subprocess.run(["sh", "-c", script, "sh", *map(str, pids)], capture_output=True, cwd="/", **account)

@@ -4,6 +4,8 @@ It is loaded inside servers, runners and keepers, and a keeper has only the stan
 """
 
 import asyncio
+import inspect
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -52,9 +54,11 @@ def take_no_lock(begin_write: Part) -> Part:
 
 def number_by_the_clock(next_event_id: property) -> property:
     """As a sequence would. Ids that follow the head would collide, and the key would do the lock's work."""
+    patched_at = os.path.getmtime(inspect.getfile(next_event_id.fget))
 
     def number(tx: Any) -> int:
-        return vars(tx).setdefault("first_event_id", time.time_ns() // 1000) + len(tx.notices)
+        first = vars(tx).setdefault("first_event_id", int((time.time() - patched_at) * 20_000))
+        return first + len(tx.notices)
 
     return property(number)
 

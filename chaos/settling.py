@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from chaos import rules
-from chaos.history import LIVE, Attention, Certificate, Event, Line, Receipt, Run, State, Task
+from chaos.history import LIVE, Attention, Certificate, Event, History, Line, Receipt, Run, State, Task
 from chaos.rules import OBSERVER
 from chaos.stage import Stage
 
@@ -17,7 +18,9 @@ _MOST_PATIENCES = 3
 _CRASH = re.compile(r'Traceback \(most recent call last\)|^.*"level": ?"error".*', re.MULTILINE)
 
 
-async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> None:
+async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> History:
+    """The history up to a moment at which all work has ended, or at which patience has."""
+
     async def unfinished() -> list[str]:
         return [task.get_name() for task in working if not task.done()]
 
@@ -25,7 +28,7 @@ async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> None:
         return list(rules.hanging(await _open_work(stage)))
 
     async def behind() -> list[str]:
-        feeds = stage.history.final.feeds
+        feeds = history.final.feeds
         return [
             f"{name} at {len(reading.events)}"
             for name, reading in stage.history.readings.items()
@@ -38,17 +41,21 @@ async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> None:
     while True:
         stuck = await _until_none(stage, hanging)
         head = await _head(stage)
-        stage.history.final = final = await _everything(stage)
-        # The lists are read one by one. They are of one moment only if no event came meanwhile.
-        if head == await _head(stage) and (stuck or not any(rules.hanging(final))):
+        # Clients are still about: an operator may yet decide something. What they see later is left out.
+        history = _gather_files(stage, stage.history.so_far())
+        history.final = await _everything(stage)
+        # The parts are read one by one. They are of one moment only if no event came meanwhile.
+        if head == await _head(stage) and (stuck or not any(rules.hanging(history.final))):
             break
     await _until_none(stage, behind)
-    for reading in stage.history.readings.values():
-        reading.events = [event for event in reading.events if event.id <= head]
+    history.readings = {
+        name: replace(reading, events=[event for event in reading.events if event.id <= head])
+        for name, reading in stage.history.readings.items()
+    }
+    return history
 
 
-def gather_files(stage: Stage) -> None:
-    history = stage.history
+def _gather_files(stage: Stage, history: History) -> History:
     for files, name in ((history.chain_files, "chains"), (history.lock_files, "locks")):
         for file in (stage.folder / name).iterdir():
             files[file.name] = [msgspec.json.decode(line, type=Line) for line in _lines(file)]
@@ -66,6 +73,7 @@ def gather_files(stage: Stage) -> None:
     for log in (*stage.folder.glob("*.log"), *stage.folder.glob("replica-*/*.log")):
         if found := _CRASH.search(log.read_text(errors="replace")):
             history.surprises.append(f"{log.relative_to(stage.folder)} has {found[0]}")
+    return history
 
 
 async def _until_none(stage: Stage, left: Callable[[], Awaitable[list[str]]]) -> list[str]:

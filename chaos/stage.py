@@ -134,6 +134,7 @@ class Stage:
     async def _register(self) -> None:
         for name in (PLANNER, COORDINATOR, *CLIENTS, *WORKERS, OBSERVER):
             body = {"name": name, "kind": "observer" if name == OBSERVER else "agent"}
-            # Never twice at once: a replay voids the token that the first reply gave.
-            reply = await self.api.call(ADMIN, "POST", "/v1/agents", body, self.api.new_key(), wait=60)
+            await self.api.write(ADMIN, "POST", "/v1/agents", body)
+            # With no key, since a late copy of the request would void the token that its retry got.
+            reply = await self.api.call(ADMIN, "POST", f"/v1/agents/{name}/tokens", None, key="", wait=0)
             self.api.tokens[name] = reply.expect()["token"]

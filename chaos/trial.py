@@ -14,6 +14,7 @@ import msgspec
 from chaos import faults, settling
 from chaos.api import Unexpected
 from chaos.checker import Verdict, check
+from chaos.history import History
 from chaos.plan import Plan
 from chaos.stage import Stage
 from chaos.workloads import handoffs, locks, readers, runs, tasks
@@ -42,20 +43,19 @@ async def run(plan: Plan) -> Trial:
     stage = Stage(plan, Path(tempfile.mkdtemp(prefix="taskward-chaos-")))
     try:
         async with stage.set_up():
-            await _play(stage)
-        settling.gather_files(stage)
+            history = await _play(stage)
     except Exception as error:
         error.add_note(f"That was {plan}. The evidence is in {stage.folder}")
         raise
-    trial = Trial(plan, check(stage.history, strict=plan.strict), time.monotonic() - began, stage.folder)
+    trial = Trial(plan, check(history, strict=plan.strict), time.monotonic() - began, stage.folder)
     if trial.passed and not plan.keep:
         shutil.rmtree(stage.folder, ignore_errors=True)
     else:
-        (stage.folder / "history.json").write_bytes(msgspec.json.encode(stage.history, enc_hook=dict))
+        (stage.folder / "history.json").write_bytes(msgspec.json.encode(history, enc_hook=dict))
     return trial
 
 
-async def _play(stage: Stage) -> None:
+async def _play(stage: Stage) -> History:
     plan = stage.plan
     async with asyncio.TaskGroup() as group:
 
@@ -75,11 +75,12 @@ async def _play(stage: Stage) -> None:
             await inflicting
             await stage.revive()
             stage.note("the faults have stopped")
-            await settling.settle(stage, working)
+            history = await settling.settle(stage, working)
         if plan.strict and stage.sent < plan.tasks:
-            stage.history.surprises.append(f"only {stage.sent} of {plan.tasks} tasks could be sent")
+            history.surprises.append(f"only {stage.sent} of {plan.tasks} tasks could be sent")
         for task in serving:
             task.cancel()
+    return history
 
 
 async def _noting_refusals(stage: Stage, work: Coroutine[Any, Any, None]) -> None:
