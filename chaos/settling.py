@@ -15,7 +15,7 @@ from chaos.stage import Stage
 
 # However much still moves, so that work which goes round in circles ends the trial too.
 _MOST_PATIENCES = 3
-_CRASH = re.compile(r'Traceback \(most recent call last\)|^.*"level": ?"error".*', re.MULTILINE)
+_CRASH = re.compile(r'Traceback \(most recent call last\)|^.*"stack": .*', re.MULTILINE)
 
 
 async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> History:
