@@ -24,7 +24,8 @@ from tests.support.waiting import until
 MEGABYTES = 500
 REFUSAL_SECONDS = 1
 # The first writes to meet a stalled database rightly wait for it, for `TASKWARD_LOCK_TIMEOUT_SECONDS`.
-ANSWER_SECONDS = 5 + 2
+_LOCK_TIMEOUT_SECONDS = 5
+ANSWER_SECONDS = _LOCK_TIMEOUT_SECONDS + 2
 _OUTAGE_SECONDS = 9
 _GIVE_UP_SECONDS = 60
 
@@ -82,8 +83,11 @@ class _Noting(Connection):
 @dataclass
 class _Answers:
     created: list[str] = field(default_factory=list)
+    refused: int = 0
+    """With a 429 or a 503, and a `Retry-After`."""
     refusals: list[float] = field(default_factory=list)
-    """The seconds that each 429 or 503 with a `Retry-After` took."""
+    """The seconds that those took, of the requests sent from `timed_from` on."""
+    timed_from: float = 0
     others: Counter[str] = field(default_factory=Counter)
     slowest: float = 0
     peak_memory: int = 0
@@ -120,7 +124,7 @@ def _within(subject: str, seconds: float | None, most: float) -> Target:
 def _figures(answers: _Answers) -> list[str]:
     refusals = answers.refusals
     return [
-        *(f"{count:,}" for count in (len(answers.created), len(refusals), answers.others.total())),
+        *(f"{count:,}" for count in (len(answers.created), answers.refused, answers.others.total())),
         *(f"{percentile(refusals, part) * 1000:,.0f}" if refusals else "" for part in (0.5, 0.99)),
         f"{answers.slowest * 1000:,.0f}",
         f"{answers.peak_memory / MEGABYTE:,.0f}",
@@ -162,6 +166,7 @@ async def _flood(server: Server, contender: Contender, case: _Case, plan: Plan) 
             await connections[0].read("/v1/me", token)
         with case.outage(server) if case.outage else nullcontext():
             ends = time.perf_counter() + (_OUTAGE_SECONDS if case.outage else plan.seconds)
+            answers.timed_from = time.perf_counter() + (_LOCK_TIMEOUT_SECONDS if case.outage else 0)
             clients = asyncio.gather(
                 *(
                     insist(crowd, each, tokens[number % len(tokens)])
@@ -190,7 +195,9 @@ async def _create(connection: _Noting, token: str, content: bytes, answers: _Ans
     if status == 201:
         answers.created.append(msgspec.json.decode(body, type=Identified).id)
     elif status in (429, 503) and connection.retry_after is not None:
-        answers.refusals.append(seconds)
+        answers.refused += 1
+        if began >= answers.timed_from:
+            answers.refusals.append(seconds)
     else:
         answers.others[str(status)] += 1
     return connection.retry_after or 0
