@@ -125,10 +125,17 @@ async def ended(process: subprocess.Popen[bytes]) -> int:
 
 
 def children(process: subprocess.Popen[bytes] | None) -> list[psutil.Process]:
+    if process is None or process.poll() is not None:
+        return []
+    found = []
     with suppress(psutil.NoSuchProcess):
-        if process and process.poll() is None:
+        # psutil's own search reads every process of the machine, which holds up the proxies.
+        if not (listed := Path(f"/proc/{process.pid}/task/{process.pid}/children")).exists():
             return psutil.Process(process.pid).children()
-    return []
+        for pid in listed.read_text().split():
+            with suppress(psutil.NoSuchProcess):
+                found.append(psutil.Process(int(pid)))
+    return found
 
 
 def limit_files(pids: Iterable[int], *, full: bool, **account: object) -> None:

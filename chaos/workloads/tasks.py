@@ -11,6 +11,8 @@ from chaos.stage import CLIENTS, LEASE_SECONDS, PLANNER, Stage
 
 Fields = dict[str, Any]
 
+_LARGEST_BATCH = 400
+
 
 class _Problem(Shown):
     code: str
@@ -42,7 +44,7 @@ def work(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
 
 def serve(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
     for agent in CLIENTS:
-        yield _take(stage, agent, "batched", 200)
+        yield _take(stage, agent, "batched", _LARGEST_BATCH)
         yield _take(stage, agent, "single", 2)
 
 
@@ -63,10 +65,11 @@ async def _send_batches(stage: Stage, random: Random) -> None:
     plan, clock = stage.plan, asyncio.get_running_loop().time
     began = clock()
     while not stage.calm.is_set():
-        if stage.sent >= plan.tasks * (clock() - began) / plan.seconds:
+        if (behind := plan.tasks * (clock() - began) / plan.seconds - stage.sent) <= 0:
             await stage.rest(0.05)
             continue
-        tasks = [_new_task(stage, random, "batched") for _ in range(random.randint(10, 100))]
+        size = min(random.randint(10, 100) + int(behind / 4), _LARGEST_BATCH)
+        tasks = [_new_task(stage, random, "batched") for _ in range(size)]
         stage.sent += len(tasks)
         for reply in await stage.api.write(PLANNER, "POST", "/v1/tasks/batch", {"tasks": tasks}):
             for fields, result in zip(tasks, reply.expect(_Batch).results, strict=True):
