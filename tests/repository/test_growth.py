@@ -80,3 +80,34 @@ def test_claims_sweeps_lists_and_the_pulse_do_not_grow_with_ended_tasks(world):
 
     assert all(small.values())
     assert {name: (small[name], cost) for name, cost in costs() if cost > 2 * small[name]} == {}
+
+
+def test_a_list_does_not_grow_when_all_tasks_are_in_one_state(world):
+    """PostgreSQL's statistics then say that any state matches every row."""
+    ended = world.task_in("Completed")
+
+    def costs():
+        for who in ("planner", "worker-1"):
+            for query in ({}, {"state": ["Failed"]}, {"to": who}, {"from": who}):
+                with world.statements() as statements:
+                    world.run(tasks.list_tasks, who, TaskPageRequest.parse({"limit": 2, **query}))
+                yield work_of(world, statements)
+
+    copy_task(world, ended, 1000, 500)
+    small = list(costs())
+    copy_task(world, ended, 2000, 5000)
+    assert [(before, after) for before, after in zip(small, costs(), strict=True) if after > 2 * before] == []
+
+
+def test_a_claim_in_an_empty_queue_does_not_grow_with_the_backlog_of_the_only_other(world):
+    waiting = world.send(to="worker-1", queue="a-queue-with-a-rather-long-name")
+
+    def cost():
+        with world.statements() as statements:
+            assert world.claim("worker-1", queues=["empty"]) == []
+        return work_of(world, statements)
+
+    copy_task(world, waiting, 1000, 500)
+    small = cost()
+    copy_task(world, waiting, 2000, 5000)
+    assert cost() <= 2 * small

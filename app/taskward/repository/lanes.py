@@ -20,7 +20,7 @@ from taskward.domain.task_requests import ClaimRequest
 from taskward.domain.tasks import Task
 from taskward.repository import runs, task_rows
 from taskward.repository import tasks as task_store
-from taskward.repository.dialects import Dialect, one_of
+from taskward.repository.dialects import Dialect, one_of, pinned
 from taskward.repository.schema import tasks
 from taskward.repository.transaction import Transaction
 from taskward.repository.values import json_text, micros
@@ -136,11 +136,10 @@ def _heads(dialect: Dialect, by_queue: bool) -> sa.Select[Any]:
     lanes = sa.select(*(column.label(name) for name, column in lane.items())).subquery("lane")
     head = (
         sa.select(offer.c.seq)
-        .where(
-            offer.c.offered_to == lanes.c.offered_to, *([offer.c.queue == lanes.c.queue] if by_queue else [])
-        )
+        .where(offer.c.offered_to == lanes.c.offered_to)
+        .where(pinned(offer.c.queue, lanes.c.queue) if by_queue else sa.true())
         .where(sa.or_(offer.c.deadline.is_(None), offer.c.deadline > sa.bindparam("now")))
-        .order_by(offer.c.rank, offer.c.sent_at, offer.c.seq)
+        .order_by(*([offer.c.queue] if by_queue else []), offer.c.rank, offer.c.sent_at, offer.c.seq)
         .limit(sa.bindparam("depth", type_=sa.Integer))
         .correlate(lanes)
     )

@@ -11,6 +11,7 @@ from taskward.domain.task_requests import ClaimRequest
 from taskward.domain.tasks import Task
 from taskward.repository import lanes, offer_counts, runs
 from taskward.repository import tasks as task_store
+from taskward.repository.dialects import pinned
 from taskward.repository.paging import fitting
 from taskward.repository.schema import tasks
 from taskward.repository.task_rows import members_of
@@ -88,13 +89,14 @@ def _counts(*, in_runs: bool) -> sa.Select[Any]:
 @cache
 def _best(queue_count: int, *, in_runs: bool, one_run: bool) -> sa.CompoundSelect[Any]:
     """One short walk of an index for each audience and queue, so the cost ignores how many tasks wait."""
-    queues = [tasks.c.queue == sa.bindparam(f"queue_{number}") for number in range(queue_count)]
+    queues = [pinned(tasks.c.queue, sa.bindparam(f"queue_{n}", type_=sa.Text)) for n in range(queue_count)]
+    order = (tasks.c.queue, *_ORDER) if queues else _ORDER
     run = tasks.c.run_id == sa.bindparam("run_id") if one_run else sa.true()
     return sa.union_all(
         *(
             sa.select(*_ORDER, tasks.c.id, tasks.c.size)
             .where(offered, queue, run, _IN_TIME)
-            .order_by(*_ORDER)
+            .order_by(*order)
             .limit(sa.bindparam("limit", type_=sa.Integer))
             .subquery()
             .select()

@@ -13,7 +13,7 @@ from taskward.domain.tasks import Task
 from taskward.repository import runs
 from taskward.repository import tasks as task_store
 from taskward.repository.conditions import Condition, equal_where_given, starts_or_ends_with
-from taskward.repository.dialects import Dialect, one_of
+from taskward.repository.dialects import Dialect, one_of, pinned
 from taskward.repository.paging import fitting
 from taskward.repository.schema import attempts, tasks
 from taskward.repository.transaction import Transaction
@@ -53,7 +53,10 @@ def page(
         branches = [_newest(limit + 1, *conditions)]
     else:
         # Each reason to see a task has an index in this order, which an OR of them all could not use.
-        branches = [_newest_of_each_state(tx, limit + 1, each, *conditions) for each in _as_party(caller)]
+        branches = [
+            _newest_of_each_state(tx, limit + 1, after, each, *conditions)
+            for each in _as_party_to(caller, wanted)
+        ]
         if not caller.reads_everything:
             branches += [
                 _newest(limit + 1, each, *conditions, *in_state)
@@ -74,11 +77,19 @@ def _newest(count: int, *conditions: Condition) -> sa.Select[Any]:
     return sa.select(*_LISTED).where(*conditions).order_by(*_NEWEST_FIRST).limit(count).subquery().select()
 
 
-def _newest_of_each_state(tx: Transaction, count: int, *conditions: Condition) -> sa.Select[Any]:
+def _newest_of_each_state(
+    tx: Transaction, count: int, after: Place | None, *conditions: Condition
+) -> sa.Select[Any]:
     wanted, found = _states(tx.dialect), _FOUND
     newest = (
-        sa.select(tasks.c.seq).where(tasks.c.state == wanted.c.state, *conditions).order_by(*_NEWEST_FIRST)
+        sa.select(tasks.c.seq)
+        .where(pinned(tasks.c.state, wanted.c.state), *conditions)
+        .order_by(tasks.c.state.desc(), *_NEWEST_FIRST)
     )
+    if after is not None:
+        # Only a bound that starts with the state ends PostgreSQL's walk.
+        place = sa.tuple_(tasks.c.state, tasks.c.sent_at, tasks.c.seq)
+        newest = newest.where(place > sa.tuple_(wanted.c.state, *_place(after).clauses))
     listed = sa.select(*(found.c[column.name] for column in _LISTED))
     return listed.join_from(wanted, found, one_of(found.c.seq, newest.limit(count).correlate(wanted)))
 
@@ -146,6 +157,18 @@ def _as_party(caller: Caller, name: _Spelling = lambda column: column) -> list[C
         name(tasks.c.recipient) == caller.name,
         sa.and_(name(tasks.c.recipient) == BROADCAST, tasks.c.run_id.is_(None)),
     ]
+
+
+def _as_party_to(caller: Caller, wanted: TaskFilter) -> list[Condition]:
+    """Without the reasons that the filter makes needless, each of which could walk a whole index in vain."""
+    if caller.reads_everything or caller.name in (wanted.originator, wanted.to):
+        return [sa.true()]
+    sent, received, broadcast = _as_party(caller)
+    return [
+        *([sent] if wanted.originator is None else []),
+        *([received] if wanted.to is None else []),
+        *([broadcast] if wanted.to in (None, BROADCAST) else []),
+    ] or [sa.false()]
 
 
 def _matching(wanted: TaskFilter) -> list[Condition]:

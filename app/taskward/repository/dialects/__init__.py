@@ -13,6 +13,7 @@ from taskward.repository.dialects.expressions import (
     JsonDocument,
     among,
     one_of,
+    pinned,
     where_set,
 )
 from taskward.repository.dialects.postgresql import WRITE_LOCK, Postgresql
@@ -34,6 +35,7 @@ __all__ = [
     "among",
     "dialect_for",
     "one_of",
+    "pinned",
     "where_set",
 ]
 

@@ -68,6 +68,27 @@ def one_of(column: ColumnElement[Any], choices: sa.Select[Any]) -> ColumnElement
     return _OneOf(column, choices.scalar_subquery())
 
 
+class _Pinned(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Pinned)
+def _pinned(element: _Pinned, compiler: SQLCompiler, **options: Any) -> str:
+    column, value = (compiler.process(part, **options) for part in element.clauses)
+    if compiler.dialect.name == "postgresql":
+        return f"({column} BETWEEN {value} AND {value})"
+    return f"({column} = {value})"
+
+
+def pinned(column: ColumnElement[Any], value: ColumnElement[Any]) -> ColumnElement[bool]:
+    """`=` to a value that the planner can't see, for a query whose order starts with the column.
+
+    Where nearly all rows share one value, PostgreSQL expects `=` to match at once, and walks an index that
+    lacks the column. For any other value it then reads all of it. A range leaves only the right index.
+    """
+    return _Pinned(column, value).as_comparison(1, 2)
+
+
 class _Among(FunctionElement[bool]):
     inherit_cache = True
 
