@@ -1,8 +1,10 @@
 import json
 import socket
+from contextlib import ExitStack
 
 import pytest
 
+from tests.support.inflight import settle
 from tests.support.servers import Server, ok, refused, task_path
 from tests.support.waiting import until
 
@@ -40,6 +42,37 @@ def test_a_request_that_is_too_large_is_refused_before_it_ends(strict_server, st
     with socket.create_connection(("127.0.0.1", strict_server.port), timeout=10) as connection:
         connection.sendall(head.encode() + start)
         assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [
+        (f"Content-Length: {4 * MIB}\r\n\r\n", 503),
+        ("Transfer-Encoding: chunked\r\n\r\n5000\r\n" + " " * 0x5000, 503),
+        ("Transfer-Encoding: chunked\r\n\r\n1\r\n ", 201),
+    ],
+    ids=["large", "large so far", "small so far"],
+)
+def test_large_bodies_on_their_way_shut_out_only_other_large_ones(server, planner, worker, start, status):
+    head = f"POST /v1/tasks HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {planner.token}\r\n"
+
+    def large():
+        return planner.post("/v1/tasks", content=body_of(20_000, worker)).status_code
+
+    assert large() == 201
+    with ExitStack() as stalled:
+
+        def large_behind_more_that_stall():
+            for _ in range(24):
+                connection = stalled.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+                connection.sendall((head + start).encode())
+            settle(server)
+            return large()
+
+        assert any(large_behind_more_that_stall() == status for _ in range(5))
+        planner.submit(worker)
+    until(lambda: large() == 201, "the room to be given back")
 
 
 def test_nesting_is_a_setting(strict_server):

@@ -55,6 +55,6 @@ def test_large_bodies_get_room_up_to_a_budget_and_give_it_back(world):
         with writer.room_for(60 * MIB), pytest.raises(Unavailable), writer.room_for(60 * MIB):
             pass
         with writer.room_for(200 * MIB):
-            assert writer._bytes == 200 * MIB
+            assert await asyncio.gather(*(writer.submit(lambda tx: 1, 100) for _ in range(2))) == [1, 1]
 
     with_writer(world, test)

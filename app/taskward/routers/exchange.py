@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Mapping
-from contextlib import nullcontext
 from functools import cache
 from typing import Annotated, Any, ParamSpec, TypeVar, get_origin
 from urllib.parse import parse_qsl, urlsplit
@@ -99,17 +98,20 @@ class Exchange:
         """The whole body, under the limit that holds at every front door."""
         limit = self.runtime.database.limits.request_bytes
         declared = int(self._headers.get(b"content-length", 0))
-        first = b"" if _SMALL < declared <= limit else await self._more(limit, _REQUEST_LIMIT)
+        parts = [] if _SMALL < declared <= limit else [await self._more(limit, _REQUEST_LIMIT)]
         if self._all_read:
-            return first
-        # A small body often comes in two parts. One of unknown length may be as large as the limit.
-        size = declared or limit
-        with self.runtime.writer.room_for(size) if size > _SMALL else nullcontext():
-            try:
-                async with asyncio.timeout(_READ_SECONDS):
-                    return b"".join([first, *[part async for part in self.stream(limit, _REQUEST_LIMIT)]])
-            except TimeoutError:
-                raise Unavailable("a request's body did not arrive in time") from None
+            return b"".join(parts)
+        try:
+            async with asyncio.timeout(_READ_SECONDS):
+                # A small body often comes in parts. One of unknown length is small until it shows otherwise.
+                while not self._all_read and max(declared, self._size) <= _SMALL:
+                    parts.append(await self._more(limit, _REQUEST_LIMIT))
+                if not self._all_read:
+                    with self.runtime.writer.room_for(declared or limit):
+                        parts += [part async for part in self.stream(limit, _REQUEST_LIMIT)]
+        except TimeoutError:
+            raise Unavailable("a request's body did not arrive in time") from None
+        return b"".join(parts)
 
     async def stream(self, limit: int, setting: str) -> AsyncIterator[bytes]:
         """The body as it arrives."""

@@ -47,7 +47,7 @@ class Writer:
         self._stopping = False
         # Only the loop's thread uses these. `_waiting` is the group being committed, and then the queue.
         self._waiting: deque[_Entry] = deque()
-        self._bytes = self._items = 0
+        self._bytes = self._items = self._arriving_bytes = 0
         self._committed_at = self._loop.time()
         self._stalled = False
         self._watchdog: asyncio.TimerHandle | None = None
@@ -78,14 +78,18 @@ class Writer:
 
     @contextmanager
     def room_for(self, size: int) -> Iterator[None]:
-        """For a large body while it is read. Refusing it unread is quick, and takes no memory."""
-        if self._bytes and self._bytes + size > _MAX_WAITING_BYTES:
+        """For a large body while it is read. Refusing it unread is quick, and takes no memory.
+
+        Its room is not taken from small writes, or slow uploads would shut out heartbeats.
+        """
+        taken = self._bytes + self._arriving_bytes
+        if taken and taken + size > _MAX_WAITING_BYTES:
             raise Unavailable("too many large requests are waiting")
-        self._bytes += size
+        self._arriving_bytes += size
         try:
             yield
         finally:
-            self._bytes -= size
+            self._arriving_bytes -= size
 
     async def stop(self, patience: float) -> None:
         self._stopping = True
