@@ -17,7 +17,8 @@ from taskward.repository.transaction import Transaction
 _PACKED = "z"
 _PACKED_SIZES = range(4096, 2 * MIB)
 _INSERT = RowWrite(replies)
-_BY_KEYS = sa.select(replies.c.key, replies.c.fingerprint, replies.c.reply).where(among(replies.c.key))
+_USED = sa.select(replies.c.key).where(among(replies.c.key))
+_BY_KEY = sa.select(replies.c.fingerprint, replies.c.reply).where(replies.c.key == sa.bindparam("key"))
 
 
 class Reply(NamedTuple):
@@ -26,16 +27,16 @@ class Reply(NamedTuple):
 
 
 def preload(tx: Transaction, keys: Iterable[str]) -> None:
+    """Learns which keys are new, as nearly all are. The replies to the others might not fit in memory."""
     memory = tx.memory(replies)
     wanted = {key for key in keys if key not in memory}
-    rows = tx.peek_among(_BY_KEYS, wanted)
-    memory.update(dict.fromkeys(wanted))
-    memory.update((key, Reply(fingerprint, _unpacked(text))) for key, fingerprint, text in rows)
+    memory.update(dict.fromkeys(wanted - {key for (key,) in tx.peek_among(_USED, wanted)}))
 
 
 def get(tx: Transaction, key: str) -> Reply | None:
     if key not in tx.memory(replies):
-        preload(tx, [key])
+        rows = tx.peek(_BY_KEY, {"key": key})
+        return next((Reply(fingerprint, _unpacked(text)) for fingerprint, text in rows), None)
     reply: Reply | None = tx.memory(replies)[key]
     return reply
 

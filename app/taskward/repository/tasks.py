@@ -48,6 +48,7 @@ def preload(tx: Transaction, task_ids: Iterable[str]) -> None:
     """Reads many tasks in one query. Each is decoded only when asked for, so a bad row fails alone."""
     wanted = _unread(tx, task_ids)
     rows = tx.peek_among(_BY_IDS, wanted)
+    tx.loaded_bytes += sum(len(envelope) + len(work) for _, _, _, envelope, _, _, work in rows)
     tx.memory(tasks).update(dict.fromkeys(wanted) | {row[0]: row for row in rows})
 
 

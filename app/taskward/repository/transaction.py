@@ -67,6 +67,8 @@ class Transaction:
         # The running request's idempotency key, with its caller.
         self.reply_key: str | None = None
         self._memory: dict[sa.Table | str, dict[Any, Any]] = defaultdict(dict)
+        # The size of the tasks that were read whole, whatever they weighed, since it last forgot.
+        self.loaded_bytes = 0
         self._staged: list[tuple[RowWrite, Row]] = []
         # Where the running request's own rows and events begin, and whether it has sent any.
         self._own_rows = 0
@@ -109,6 +111,12 @@ class Transaction:
     def memory(self, table: sa.Table | str) -> dict[Any, Any]:
         """Rows of a table by key, as they stand with the staged writes. Whoever stages one puts it here."""
         return self._memory[table]
+
+    def forget(self) -> None:
+        """With the staged rows in the database, all that was remembered can be read again."""
+        self.flush()
+        self._memory.clear()
+        self.loaded_bytes = 0
 
     def last_staged(self, write: RowWrite) -> Row:
         return next(row for each, row in reversed(self._staged) if each is write)
@@ -195,7 +203,5 @@ class Transaction:
         del self._staged[self._own_rows :]
         del self.notices[self._own_notices :]
         del self.offer_changes[self._own_offer_changes :]
-        # With the others' rows in the database, all that was remembered can be read again.
-        self.flush()
-        self._memory.clear()
+        self.forget()
         self.directory = {}

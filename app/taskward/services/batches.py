@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from taskward import wire
 from taskward.domain.authority import Action
@@ -32,14 +33,16 @@ def _replay_changes(
 ) -> wire.Results:
     """A claim among them is answered again only while it holds."""
     preload(tx, items)
-    return wire.Results(
-        [
-            _result(tx, partial(item.repeat, first=result.task), result.status, result.replayed)
-            if result.task is not None and isinstance(item, Call)
-            else result
-            for item, result in zip(items, first.results, strict=True)
-        ]
-    )
+    results, weight = [], 0
+    for item, result in zip(items, first.results, strict=True):
+        if result.task is not None and isinstance(item, Call):
+            result = _result(tx, partial(item.repeat, first=result.task), result.status, result.replayed)
+            # A refusal shows the task as it is now, which may be far heavier than it was.
+            if result.problem is not None and weight > REPLY_BYTES:
+                result = replace(result, problem=replace(result.problem, task=None))
+        weight += len(msgspec.json.encode(result))
+        results.append(result)
+    return wire.Results(results)
 
 
 @writes(Action.CHANGE_TASK, replay=_replay_changes)
@@ -67,10 +70,16 @@ def _run(tx: Transaction, items: Sequence[Item], status: int) -> Iterator[wire.R
 def _result(
     tx: Transaction, job: Callable[[Transaction], wire.Task], status: int, replayed: bool = False
 ) -> wire.Result:
+    # An item may read heavy tasks that its result does not show.
+    if tx.loaded_bytes > REPLY_BYTES:
+        tx.forget()
     task, error = attempt(tx, job)
     if error is None:
         return wire.Result(status, task, replayed=replayed)
-    return _refused(error if isinstance(error, Refusal) else problems.failure(error))
+    refusal = error if isinstance(error, Refusal) else problems.failure(error)
+    # Its frames hold the task that it read, in a cycle that only the collector would break.
+    error.__traceback__ = None
+    return _refused(refusal)
 
 
 def _refused(refusal: Refusal) -> wire.Result:
