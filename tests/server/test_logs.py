@@ -1,4 +1,9 @@
 import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
 
 from tests.support.servers import ok, refused, task_path
 from tests.support.waiting import until
@@ -40,3 +45,13 @@ def test_even_debug_logs_are_json_without_tokens_or_content(migrated_url, start_
     assert [record for record in records if record["level"] == "error"]
     for secret in (text, planner.token, worker.token, server.admin_token):
         assert secret not in server.log + broken.text
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_line_that_cannot_be_written_does_not_stop_whoever_logs_it():
+    script = (
+        "import os, structlog; from taskward.server import logs; logs.configure('info', 'json');"
+        "structlog.get_logger().warning('lost'); os._exit(7)"
+    )
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run([sys.executable, "-c", script], stderr=full, timeout=60).returncode == 7
