@@ -3,6 +3,7 @@
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from bench import stock
 from bench.contenders import deployment
 from bench.load import Plan
-from bench.report import Outcome, Target, targets_table
+from bench.report import Outcome, table
 from tests.support.boards import Forum, hold
 from tests.support.dashboard_links import follow
 from tests.support.servers import Caller, ok
@@ -38,7 +39,8 @@ class _Site:
 
 
 def run(plan: Plan, databases: Sequence[str]) -> Outcome:
-    targets = []
+    cells: dict[str, list[str]] = defaultdict(list)
+    slow = set()
     for database in databases:
         with ExitStack() as stack:
             sites = [_site_with(count, database, stack) for count in (FEW, max(FEW, plan.sized(MANY)))]
@@ -46,10 +48,11 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
                 # In turns, so that a slow moment of the machine falls on both.
                 pairs = [[site.render(name) for site in sites] for _ in range(plan.rounds * _SAMPLES_A_ROUND)]
                 few, many = map(statistics.median, zip(*pairs, strict=True))
-                measured = f"{many / few:.2f} ({many * 1000:.1f} ms / {few * 1000:.1f} ms)"
-                met = many <= MOST_TIMES * few
-                targets.append(Target(f"{database}, {name}", measured, f"{MOST_TIMES} or less", met))
-    return Outcome([targets_table(targets)])
+                cells[name].append(f"{many / few:.2f} ({many * 1000:.1f} ms / {few * 1000:.1f} ms)")
+                if many > MOST_TIMES * few:
+                    slow.add(name)
+    rows = [[name, *figures, "NO" if name in slow else "yes"] for name, figures in cells.items()]
+    return Outcome([table(["Page", *databases, f"{MOST_TIMES} or less"], rows)])
 
 
 def _site_with(count: int, database: str, stack: ExitStack) -> _Site:
@@ -74,12 +77,12 @@ def _site_with(count: int, database: str, stack: ExitStack) -> _Site:
             "Tasks by assignee": ("/tasks?assignee=worker-1", stock.SUBJECT),
             "Tasks by a rare queue": ("/tasks?queue=rare", "Quorum drift"),
             "Tasks by a rare word": ("/tasks?q=quorum", "Quorum drift"),
-            "a task": (f"/tasks/{task['id']}", "Quorum drift"),
+            "A task": (f"/tasks/{task['id']}", "Quorum drift"),
             "Runs": ("/runs", "Ship it"),
-            "a run": (f"/runs/{team.id}", "A step"),
+            "A run": (f"/runs/{team.id}", "A step"),
             "Agents": ("/agents", "worker-1"),
             "Boards and locks": ("/boards", "deploy"),
-            "a board": (f"/boards/{forum.name}", "A topic"),
-            "a topic": (f"/topics/{forum.topic['id']}", "A finding"),
+            "A board": (f"/boards/{forum.name}", "A topic"),
+            "A topic": (f"/topics/{forum.topic['id']}", "A finding"),
         },
     )
