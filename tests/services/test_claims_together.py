@@ -58,6 +58,29 @@ def test_reading_ahead_changes_no_claim_and_the_counts_stay_true(world, monkeypa
         assert offer_counts.drift(tx) == {}
 
 
+@pytest.mark.parametrize("direct", [True, False])
+def test_a_claim_finds_the_best_task_behind_those_that_were_read_ahead(world, direct):
+    world.send("worker-1", priority="high")
+    best = world.send()
+    if direct:
+        world.send(to="worker-1", priority="low")
+    assert [task.id for task in world.claim("worker-1")] == [best.id]
+
+
+def test_a_task_is_sent_claimed_and_ended_in_one_commit(world):
+    def lifecycle(tx):
+        sending(world, "planner")(tx)
+        [held] = world.call(claims.claim, "worker-1", ClaimRequest())(tx).tasks
+        done = TaskChange.parse({"state": "Completed", "fence": held.fence})
+        return world.call(tasks.change_task, "worker-1", held.id, done)(tx)
+
+    idle = world.call(claims.claim, "worker-1", ClaimRequest())
+    with world.statements() as statements:
+        _, (ended, _) = commit_together(world.database, [idle, lifecycle])
+    assert world.get(ended).state == "Completed"
+    assert len([sql for sql, _ in statements if sql.startswith("BEGIN")]) == 1
+
+
 def test_claims_cost_the_same_statements_however_many_share_a_commit(world):
     def cost(count):
         commit_together(world.database, [sending(world, "planner") for _ in range(count)])
