@@ -67,7 +67,7 @@ async def test_an_integer_that_no_double_holds_arrives_exactly_and_leaves_as_tex
 ):
     send = {"message": message({"data": {"id": HUGE}}), "configuration": {"returnImmediately": True}}
     ok(planner.send(bare(planner, binding, worker, "SendMessage", **send)))
-    (held,) = worker.claim()
+    (held,) = worker.claim(queues=["default"])
     assert held["input"] == {"id": HUGE}
     finish(worker, held, output={"id": HUGE, "vast": 10**400})
     assert parts_of(await peer.get(held))["output"][0]["data"] == {"id": str(HUGE), "vast": str(10**400)}
@@ -93,7 +93,7 @@ def test_data_too_deep_for_protobuf_is_refused_or_arrives_whole(binding, planner
             reply = planner.send(bare(planner, binding, worker, "SendMessage", **send)).json()
             code = reply.get("error", {}).get("code")
             assert code in (None, -32602, 400), depth
-            assert [held["input"] for held in worker.claim()] == ([] if code else [deep])
+            assert [held["input"] for held in worker.claim(queues=["default"])] == ([] if code else [deep])
             outcomes.add(code)
     assert len(outcomes) == 2
 
@@ -115,4 +115,4 @@ def test_a_file_part_of_0_3_keeps_its_bytes(planner, worker):
 @pytest.mark.parametrize("file", [{}, {"name": "lost.bin"}, {"bytes": "not base64!"}, {"bytes": "@@@@"}])
 def test_a_file_part_of_0_3_with_no_content_is_refused_not_emptied(planner, worker, file):
     assert send_as_0_3(planner, worker, {"kind": "file", "file": file})["error"]["code"] == -32602
-    assert worker.claim() == []
+    assert worker.claim(queues=["default"]) == []

@@ -77,7 +77,7 @@ BAD_SENDS = {
 def test_a_bad_send_is_invalid_and_makes_no_task(planner, worker, binding, method):
     for fault, params in BAD_SENDS.items():
         reply = planner.send(bare(planner, binding, worker, method, **params, **AT_ONCE), stream=True)
-        assert worker.claim() == [], fault
+        assert worker.claim(queues=["default"]) == [], fault
         reply.read()
         assert error_of(reply, binding, -32602, 400), fault
 
@@ -207,7 +207,7 @@ def test_an_observer_and_a_turn_may_not_send(server, binding):
     for caller in (server.agent(kind="observer"), team.turn()[1]):
         request = bare(caller, binding, team.worker, "SendMessage", message=message("Hi"), **AT_ONCE)
         error_of(caller.send(request), binding, None, 403)
-    assert team.worker.claim() == []
+    assert team.worker.claim(queues=["default"]) == []
 
 
 def test_a_stream_of_0_3_is_refused_with_its_status(server, worker):

@@ -8,6 +8,7 @@ from a2a.client.errors import A2AClientError
 from tests.a2a.peers import BINDINGS, JSONRPC, Peer, drain, message, outline, parts_of, state, texts
 from tests.support.servers import ok, task_path
 from tests.support.teams import ask, finish, take
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -88,8 +89,9 @@ async def test_a_client_that_gives_up_after_five_silent_seconds_is_kept_waiting(
     ended, _ = await asyncio.wait(waiting, timeout=6, return_when=asyncio.FIRST_COMPLETED)
     assert not ended
 
-    finish(worker, *worker.claim())
-    results = await asyncio.gather(*waiting)
+    (task,) = until(lambda: list(planner.walk("/v1/tasks", to=worker.name)), "the task")
+    finish(worker, take(worker, task))
+    results = await asyncio.wait_for(asyncio.gather(*waiting), 30)
     assert [state(task) for task in results[::2]] == ["COMPLETED"] * 2
     assert [outline(events)[-1] for events in results[1::2]] == ["COMPLETED"] * 2
     for peer in peers:

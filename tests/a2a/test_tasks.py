@@ -51,6 +51,8 @@ async def test_the_teams_card_broadcasts_with_the_options_given(connect, planner
     assert (held["id"], held["to"], held["priority"]) == (task["id"], "AGENT:*", "high")
     assert (held["maxAttempts"], bool(held["expiresAt"])) == (2, True)
     assert (await team.get(task))["metadata"]["taskward"]["assignee"] == worker.name
+    # Its lease would lapse, and its retry go to a later test's worker.
+    finish(worker, held)
 
 
 async def test_one_message_sent_three_times_is_one_task(peer, planner, worker):
@@ -150,7 +152,7 @@ async def test_a_retry_stays_live_under_its_first_id(peer, worker):
     assert state(await peer.get(task)) in ("SUBMITTED", "WORKING")
     assert ids(await peer.list(status="TASK_STATE_FAILED")) == []
 
-    (second,) = worker.claim(wait=10)
+    (second,) = worker.claim(queues=["default"], wait=10)
     assert second["id"] != task["id"]
     finish(worker, second)
     events = await drain(stream)
