@@ -158,7 +158,7 @@ async def test_a_waiting_claim_and_its_retry_both_get_the_one_task(world, runtim
 @running
 async def test_heavy_writes_share_no_commit_and_too_many_are_turned_away(world, runtime, calls):
     with world.database.write():
-        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=40 * MIB)) for _ in range(4)]
+        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=30 * MIB)) for _ in range(4)]
         await asyncio.sleep(0)
 
     *transactions, turned_away = await asyncio.gather(*writes, return_exceptions=True)

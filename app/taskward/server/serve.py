@@ -60,6 +60,8 @@ class _Server(uvicorn.Server):
             return
         # What start-up built lives for good. Left in, the collector would walk it again and again.
         gc.freeze()
+        # With thousands of open connections a full pass takes a third of a second, and finds next to nothing.
+        gc.set_threshold(20_000, 20, 50)
         with suppress(OSError):  # A replica with its token from the environment needs no writable home.
             write_line(Home.locate().server_url, self._url)
         log.info("serving", url=self._url, database=self._runtime.database.dialect.location)

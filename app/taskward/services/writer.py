@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from taskward.domain.limits import GROUP_BYTES, MIB
+from taskward.domain.limits import GROUP_BYTES, LIGHT_BYTES, MIB
 from taskward.domain.refusals import Unavailable
 from taskward.repository.database import Database
 from taskward.repository.transaction import Transaction
@@ -18,10 +18,10 @@ from taskward.services.metrics import Metrics
 R = TypeVar("R")
 
 # A group holds the write lock against every other process, so it must stay short.
-_GROUP_ITEMS = 256
+_GROUP_ITEMS = 500
 _MAX_WAITING = 10_000
 _MAX_WAITING_ITEMS = 100_000
-_MAX_WAITING_BYTES = 96 * MIB
+_MAX_WAITING_BYTES = 64 * MIB
 # While nothing commits, only this many wait to find out if it still doesn't.
 _MAX_PROBES = 16
 _WATCH_SECONDS = 0.25
@@ -40,7 +40,7 @@ class Writer:
         self._database = database
         self._metrics = metrics
         self._patience = patience
-        self._stall_seconds = max(5, database.dialect.lock_timeout + 1.5)
+        self._stall_seconds = max(5, database.dialect.lock_timeout + 1)
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Entry] = deque()
         self._has_work = threading.Event()
@@ -57,10 +57,9 @@ class Writer:
     def submit(self, job: Callable[[Transaction], R], size: int, items: int = 1) -> asyncio.Future[R]:
         """Settles after the commit. A job whose future is cancelled before its turn does not run."""
         most = _MAX_PROBES if self._stalled else _MAX_WAITING
-        full = (
-            len(self._waiting) >= most or self._items > _MAX_WAITING_ITEMS or self._bytes > _MAX_WAITING_BYTES
-        )
-        if full or self._stopping:
+        heavy = size > LIGHT_BYTES and self._bytes > _MAX_WAITING_BYTES
+        many = len(self._waiting) >= most or (items > 1 and self._items > _MAX_WAITING_ITEMS)
+        if heavy or many or self._stopping:
             # It may have been a heartbeat, so leases get their grace.
             self._database.outages += 1
             raise Unavailable("too many writes are waiting")
