@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -203,3 +205,29 @@ def test_rows_that_fail_to_be_sent_are_never_acknowledged(world, monkeypatch):
     (sent, _), _ = commit_together(world.database, [sending(world, "a"), flushes])
 
     assert world.get(sent) == sent
+
+
+@pytest.mark.parametrize("fault", ["refused by the database", "failed in Python"])
+def test_rows_that_fail_while_they_are_sent_ahead_are_never_acknowledged(world, monkeypatch, fault):
+    first, write_rows, senders = world.send(subject="first"), world.database.dialect.write_rows, []
+
+    def noting(*arguments):
+        senders.append(threading.current_thread().name)
+        if fault == "failed in Python" and len(senders) == 1:
+            raise MemoryError
+        return write_rows(*arguments)
+
+    def duplicates(tx):
+        if fault == "refused by the database":
+            task_store.insert(tx, task_store.get(tx, first.id))
+
+    monkeypatch.setattr(world.database.dialect, "write_rows", noting)
+    faulty, *outcomes = commit_together(
+        world.database, [duplicates, *(sending(world, "a") for _ in range(200))]
+    )
+
+    assert senders[0] == "sender"
+    assert (faulty.error is not None) == (fault == "refused by the database")
+    stored = {task_id for (task_id,) in world.sql("SELECT id FROM tasks")}
+    assert stored == {first.id, *(sent.id for sent, _ in outcomes)}
+    assert [event.id for event in world.events()] == list(range(1, 202))

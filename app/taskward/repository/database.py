@@ -59,11 +59,15 @@ class Database:
                 tx = Transaction(connection, self.dialect, self.limits, self._lend_directory, writable=True)
                 # Read now, before any write of its own can change them.
                 tx.directory = self._lend_directory(tx.ledger.directory_version)
-                yield tx
-                tallies.record(tx)
-                offer_counts.record(tx)
-                tx.flush()
-                self.dialect.commit(connection, wake_others=bool(tx.notices) or tx.directory_changed)
+                try:
+                    yield tx
+                    tallies.record(tx)
+                    offer_counts.record(tx)
+                    tx.flush()
+                except BaseException:
+                    tx.abandon()
+                    raise
+                self.dialect.commit(tx.connection, wake_others=bool(tx.notices) or tx.directory_changed)
             self.on_commit(tx)
         finally:
             self._turn.release()

@@ -1,8 +1,10 @@
 """Writes that are gathered, and then sent with one statement for each kind."""
 
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -66,3 +68,21 @@ def send(connection: sa.Connection, dialect: Dialect, staged: Sequence[tuple[Row
         for (write, rows), changed in zip(each.items(), dialect.write_rows(connection, writes), strict=True):
             if changed != len(rows):
                 raise SwapLost(write.table.name)
+
+
+class Sending(threading.Thread):
+    """Sends rows while the writer runs the next requests, so that the database and Python work at once."""
+
+    def __init__(
+        self, connection: sa.Connection, dialect: Dialect, staged: Sequence[tuple[RowWrite, Row]]
+    ) -> None:
+        super().__init__(name="sender", daemon=True)
+        self._send = partial(send, connection, dialect, staged)
+        self.error: BaseException | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._send()
+        except BaseException as error:
+            self.error = error

@@ -19,11 +19,12 @@ from taskward.domain.limits import Limits
 from taskward.repository import schema
 from taskward.repository.dialects import DatabaseClock, Dialect, Row
 from taskward.repository.errors import BROKEN_TRANSACTION, SendFailed
-from taskward.repository.row_writes import RowWrite, send
+from taskward.repository.row_writes import RowWrite, Sending, send
 from taskward.repository.values import json_text, micros, moment
 
 R = TypeVar("R")
 
+_SEND_AHEAD_ROWS = 300
 _LEDGER = sa.select(
     DatabaseClock() + schema.ledger.c.clock_offset,
     sa.select(sa.func.max(schema.events.c.id)).scalar_subquery(),
@@ -51,7 +52,8 @@ class Transaction:
         *,
         writable: bool,
     ) -> None:
-        self.connection = connection
+        self._connection = connection
+        self._sending: Sending | None = None
         self.dialect = dialect
         self.limits = limits
         self.writable = writable
@@ -77,6 +79,23 @@ class Transaction:
         self._own_offer_changes = 0
         self._in_attempt = False
         self._savepoint = False
+
+    @property
+    def connection(self) -> sa.Connection:
+        """Free to use. If rows that were sent ahead did not arrive, the transaction is broken."""
+        if (sending := self._sending) is not None:
+            sending.join()
+            if isinstance(sending.error, BROKEN_TRANSACTION):
+                raise sending.error
+            if sending.error is not None:
+                raise SendFailed from sending.error
+            self._sending = None
+        return self._connection
+
+    def abandon(self) -> None:
+        """Waits until nothing uses the connection, so that it can be rolled back."""
+        if self._sending is not None:
+            self._sending.join()
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -166,6 +185,9 @@ class Transaction:
         """
         outer, self._in_attempt = self._in_attempt, True
         self.keep()
+        if self._own_rows >= _SEND_AHEAD_ROWS and not (self._sending and self._sending.is_alive()):
+            self._sending = Sending(self.connection, self.dialect, self._staged)
+            self._staged, self._own_rows = [], 0
         try:
             return job(self)
         except BROKEN_TRANSACTION:

@@ -28,6 +28,10 @@ def send_tasks(tx: Transaction, caller: Caller, items: Sequence[Item]) -> wire.R
     return wire.Results(list(_run(tx, items, 201)))
 
 
+def _task_ids(items: Sequence[Item]) -> Iterator[str]:
+    return (task_id for item in items if isinstance(item, Call) for task_id in item.task_ids)
+
+
 def _replay_changes(
     tx: Transaction, caller: Caller, first: wire.Results, items: Sequence[Item]
 ) -> wire.Results:
@@ -45,7 +49,7 @@ def _replay_changes(
     return wire.Results(results)
 
 
-@writes(Action.CHANGE_TASK, replay=_replay_changes)
+@writes(Action.CHANGE_TASK, reads_tasks=_task_ids, replay=_replay_changes)
 def change_tasks(tx: Transaction, caller: Caller, items: Sequence[Item]) -> wire.Results:
     return wire.Results(list(_run(tx, items, 200)))
 
