@@ -60,6 +60,8 @@ def test_claims_sweeps_lists_and_the_pulse_do_not_grow_with_ended_tasks(world):
                 {"state": ["Completed"]},
                 {"state": ["Submitted", "Failed"]},
                 {"from": "planner"},
+                {"queue": "rare"},
+                {"assignee": "worker-2"},
                 {"contextId": "rare", "state": ["Completed"]},
             )
         },

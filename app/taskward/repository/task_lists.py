@@ -27,6 +27,7 @@ _Spelling = Callable[[sa.ColumnElement[str]], sa.ColumnElement[str]]
 
 _LISTED = (tasks.c.id, tasks.c.sent_at, tasks.c.seq, tasks.c.size)
 _NEWEST_FIRST = (tasks.c.sent_at.desc(), tasks.c.seq.desc())
+_FEW = 500
 _FOUND = tasks.alias("found")
 
 
@@ -45,7 +46,7 @@ def page(
         conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) < _place(before))
     if after is not None:
         conditions.append(sa.tuple_(tasks.c.sent_at, tasks.c.seq) > _place(after))
-    if wanted.context_id or wanted.run_id or wanted.short_id:
+    if wanted.context_id or wanted.run_id or wanted.short_id or _names_few(tx, wanted):
         # Few tasks match these. Joining a text to a name keeps SQLite from walking that name's index instead.
         seen = sa.or_(*_reasons_to_see(tx, caller, lambda column: column + ""))
         branches = [_newest(limit + 1, seen, *conditions, *in_state)]
@@ -71,6 +72,15 @@ def page(
     shown = fitting(rows, limit)
     following = (shown[-1].sent_at, shown[-1].seq) if len(shown) < len(rows) else None
     return task_store.get_many(tx, [row.id for row in shown]), following
+
+
+def _names_few(tx: Transaction, wanted: TaskFilter) -> bool:
+    """Whether its queue or assignee is rare. SQLite keeps no statistics that would tell it."""
+    given = equal_where_given(tasks, queue=wanted.queue, assignee=wanted.assignee)
+    beyond = (
+        sa.select(tasks.c.seq).where(each).order_by(*_NEWEST_FIRST).offset(_FEW).limit(1) for each in given
+    )
+    return bool(given) and not any(tx.query(each) for each in beyond)
 
 
 def _newest(count: int, *conditions: Condition) -> sa.Select[Any]:
