@@ -5,7 +5,6 @@ server encodes it. Nothing here is slower than it needs to be, since a slow floo
 like the real server, it reads its bodies itself, which is quicker than having FastAPI hand them in.
 """
 
-import gc
 import os
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -16,6 +15,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from bench import collector
 from taskward.wire import AUTHORITY, BROADCAST, Claims, Lease, Priority, State, Task
 
 AUTHORIZATION = f"Bearer {os.environ['FLOOR_TOKEN']}"
@@ -88,5 +88,4 @@ async def complete(request: Request) -> Response:
     return reply(done)
 
 
-# As `taskward serve` does, so that the collector skips what start-up built.
-gc.freeze()
+collector.tune()

@@ -1,4 +1,4 @@
-"""One round of pgqueuer, printed as JSON. It has no server: its clients and its worker are this process.
+"""One round of pgqueuer, written to a file as JSON. It has no server: its clients and its worker are this process.
 
 `worker` is the use that its docs describe. `queries` leaves the worker out, and calls the three statements
 that it is built on, with no handler and no heartbeat.
@@ -6,12 +6,12 @@ that it is built on, with no handler and no heartbeat.
 
 import asyncio
 import dataclasses
-import gc
 import json
 import sys
 import uuid
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from pathlib import Path
 
 import asyncpg
 import psutil
@@ -20,6 +20,7 @@ from pgqueuer import Queries, QueueManager
 from pgqueuer.models import Job
 from pgqueuer.ports.repository import EntrypointExecutionParameter
 
+from bench import collector
 from bench.content import BATCH, INPUT, SUBJECT
 from bench.load import Plan, Round, Work, drive
 
@@ -81,12 +82,12 @@ async def play(way: str, url: str, plan: Plan) -> Round:
     queries = await pooled(url)
     await queries.install()
     await queries.optimize_autovacuum()
-    gc.freeze()
+    collector.tune()
     load = {"worker": with_worker, "queries": with_queries}[way]
     result = await load(url, queries, lambda work: drive([work] * plan.clients, [psutil.Process()], plan))
     return dataclasses.replace(result, generator_cores=0)
 
 
 if __name__ == "__main__":
-    _, way, url, plan = sys.argv
-    print(json.dumps(vars(uvloop.run(play(way, url, Plan(**json.loads(plan)))))))
+    _, way, url, plan, report = sys.argv
+    Path(report).write_text(json.dumps(vars(uvloop.run(play(way, url, Plan(**json.loads(plan)))))))

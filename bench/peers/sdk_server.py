@@ -1,6 +1,5 @@
 """The stock `a2a-sdk` server with its `DatabaseTaskStore`, and an agent that does no work."""
 
-import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ from sqlalchemy import event
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from starlette.applications import Starlette
 
+from bench import collector
 from bench.content import OUTPUT
 
 PREFIX = "/agents/worker/a2a/rest"
@@ -63,8 +63,7 @@ def engine_for(url: str) -> AsyncEngine:
 @asynccontextmanager
 async def lifespan(_: Starlette) -> AsyncIterator[None]:
     await store.initialize()
-    # As `taskward serve` does, so that the collector skips what start-up built.
-    gc.freeze()
+    collector.tune()
     yield
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from bench.clients import pairs
 from bench.connection import Crowd
-from bench.contenders import PEERS_PYTHON, Contender, postgres_for, taskward
+from bench.contenders import PEERS_PYTHON, Contender, postgres_for, scratch_folder, taskward
 from bench.load import Plan, Round, Work
 from bench.report import Outcome, ratio, rounds_table, times
 from bench.rounds import confirm, in_turns, measure
@@ -38,9 +38,10 @@ async def _clients(crowd: Crowd, server: Contender, plan: Plan) -> list[Work]:
 
 
 def _pgqueuer_round(way: str, plan: Plan) -> Round:
-    with postgres_for("postgresql") as url:
+    with postgres_for("postgresql") as url, scratch_folder() as folder:
         command = [PEERS_PYTHON, "-m", "bench.peers.pgqueuer_round", way, url, json.dumps(vars(plan))]
-        result = Round(**json.loads(subprocess.check_output(command)))
+        subprocess.run([*command, report := folder / "round.json"], check=True)
+        result = Round(**json.loads(report.read_text()))
         database = Database(url)
         if database.sql("SELECT relname FROM pg_class WHERE relpersistence = 'u'"):
             raise RuntimeError("pgqueuer's tables are not durable. Unset PGQUEUER_DURABILITY.")

@@ -1,0 +1,8 @@
+"""The garbage collector's settings of `taskward serve`, which every yardstick gets too."""
+
+import gc
+
+
+def tune() -> None:
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
