@@ -79,6 +79,9 @@ class Database(Cluster):
                     raise
         self._up = True
 
+    def checkpoint(self) -> None:
+        self._run("CHECKPOINT")
+
     def shut_down(self) -> None:
         """A fast shutdown, with its checkpoint. `stop` is an immediate one."""
         self._process.send_signal(signal.SIGINT)

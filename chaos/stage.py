@@ -72,6 +72,9 @@ class Stage:
             self.api = Api(ports, tokens, self.history, self.plan.random("calls"))
             stack.callback(self.api.close)
             await self._register()
+            if self.database:
+                # Whatever else a trial loses, it needs its identities to tell of it.
+                await asyncio.to_thread(self.database.checkpoint)
             yield
 
     async def revive(self) -> None:
