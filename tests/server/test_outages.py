@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from taskward.domain.refusals import Unavailable
 from tests.support.inflight import Pending, Stream, settle
 from tests.support.load import under_load
 from tests.support.postgres import Cluster
@@ -190,3 +191,9 @@ def test_sweep_repair_and_backup_share_the_file_with_a_busy_server(server, tmp_p
         results = list(pool.map(lambda arguments: server.command(*arguments), commands))
         load.go_on(5)
     assert [result.stderr for result in results if result.returncode] == []
+
+
+@pytest.mark.only("postgresql")
+def test_an_internal_error_of_postgresql_is_an_outage(world):
+    with pytest.raises(Unavailable, match="File too large"), world.database.write() as tx:
+        tx.connection.exec_driver_sql("DO $$ BEGIN RAISE 'File too large' USING ERRCODE = 'XX000'; END $$")

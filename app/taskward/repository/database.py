@@ -15,6 +15,8 @@ from taskward.repository.dialects import dialect_for
 from taskward.repository.transaction import Transaction
 
 _READ_ONLY_STANDBY = "25006"
+# What PostgreSQL reports when a file cannot grow, unless the reason is plainly a lack of space.
+_INTERNAL_ERROR = "XX000"
 
 
 class Database:
@@ -155,7 +157,7 @@ def _outage(error: sa.exc.SQLAlchemyError) -> str | None:
     if isinstance(error, sa.exc.DBAPIError) and (
         isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
         or error.connection_invalidated
-        or getattr(error.orig, "sqlstate", None) == _READ_ONLY_STANDBY
+        or getattr(error.orig, "sqlstate", None) in (_READ_ONLY_STANDBY, _INTERNAL_ERROR)
         or getattr(error.orig, "sqlite_errorname", None) in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
     ):
         # Later lines may quote the statement's values.

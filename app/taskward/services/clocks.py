@@ -62,9 +62,8 @@ class Clocks:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="clocks", daemon=True)
 
-    def start(self) -> None:
-        with self._database.read() as tx:
-            self._grace.is_over(tx.now)
+    def start(self, now: datetime) -> None:
+        self._grace.is_over(now)
         self._thread.start()
 
     def stop(self, patience: float) -> None:

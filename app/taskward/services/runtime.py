@@ -50,6 +50,9 @@ class Runtime:
         self.waiters = Waiters()
         self.metrics.waiters.set_function(lambda: len(self.waiters))
         self._admin_hash = token_hash(admin_token.encode(errors="surrogateescape"))
+        # Read here, where an outage reaches the caller. From `running` it would be a traceback in the log.
+        with database.read() as tx:
+            self._first_ledger = tx.ledger
         self._clocks = Clocks(database, schedule or Schedule())
         self._rate_limit = RateLimit(rate_limit)
         self._callers: dict[str, Caller] = {}
@@ -63,7 +66,7 @@ class Runtime:
     async def running(self) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
         watch = partial(self._read_in, self._watcher_thread)
-        watcher = Watcher(watch, self.waiters, await watch(lambda tx: tx.ledger), self._callers.clear)
+        watcher = Watcher(watch, self.waiters, self._first_ledger, self._callers.clear)
 
         def announce(tx: Transaction) -> None:
             self.metrics.observe_commit(tx.notices, tx.measures)
@@ -73,7 +76,7 @@ class Runtime:
 
         self.database.on_commit = announce
         self.writer = Writer(self.database, self.metrics, self._patience)
-        await asyncio.to_thread(self._clocks.start)
+        self._clocks.start(self._first_ledger.now)
         background = [
             loop.create_task(watcher.follow()),
             loop.create_task(watcher.listen(self.database.dialect)),
