@@ -1,4 +1,4 @@
-"""One round of pgqueuer, written to a file as JSON. It has no server: its clients and its worker are this process.
+"""One round of pgqueuer, written to a file. It has no server: this process is its clients and its worker.
 
 `worker` is the use that its docs describe. `queries` leaves the worker out, and calls the three statements
 that it is built on, with no handler and no heartbeat.
