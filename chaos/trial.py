@@ -19,7 +19,7 @@ from chaos.plan import Plan
 from chaos.stage import Stage
 from chaos.workloads import handoffs, locks, readers, runs, tasks
 
-# A strict trial that has not sent its tasks in this many times its seconds stops, and fails.
+# On a busy machine a strict trial goes on, up to this many times its seconds, until it has done enough.
 _MOST_OVERTIME = 5
 
 
@@ -67,7 +67,7 @@ async def _play(stage: Stage) -> History:
         inflicting = start(faults.inflict(stage))
         await asyncio.sleep(plan.seconds)
         for _ in range(round(plan.seconds * _MOST_OVERTIME)):
-            if plan.strict and stage.sent < plan.tasks:
+            if plan.strict and (stage.sent < plan.tasks or not stage.history.said_delivered):
                 await asyncio.sleep(1)
         stage.calm.set()
         # So that a server which never answers again, or never stops, ends the trial too.
