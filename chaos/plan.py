@@ -12,7 +12,7 @@ DATABASES = ("sqlite", "postgresql")
 class Plan:
     seed: int
     database: str
-    # The faults go on for this long, and a strict trial's also until it has sent its tasks and delivered a run.
+    # Of faults. A strict trial also goes on until it has sent its tasks and delivered a run.
     seconds: float
     tasks: int
     # Between two faults of one series, on average.
