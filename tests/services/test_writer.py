@@ -58,3 +58,19 @@ def test_large_bodies_get_room_up_to_a_budget_and_give_it_back(world):
             assert await asyncio.gather(*(writer.submit(lambda tx: 1, 100) for _ in range(2))) == [1, 1]
 
     with_writer(world, test)
+
+
+def test_a_reply_does_not_wait_for_a_next_group_that_hangs(world):
+    began, queued, go_on = threading.Event(), threading.Event(), threading.Event()
+
+    async def test(writer):
+        first = writer.submit(lambda tx: began.set() or queued.wait(60), 0)
+        await asyncio.to_thread(began.wait, 60)
+        second = writer.submit(lambda tx: go_on.wait(60), 0)
+        queued.set()
+        assert await first
+        assert not second.done()
+        go_on.set()
+        assert await second
+
+    with_writer(world, test)

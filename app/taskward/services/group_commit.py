@@ -29,11 +29,16 @@ def settle(future: asyncio.Future[Any], outcome: Outcome) -> None:
 
 
 def commit_together(
-    database: Database, jobs: Sequence[Job], *, wanted: Callable[[Job], bool] = lambda job: True
+    database: Database,
+    jobs: Sequence[Job],
+    *,
+    wanted: Callable[[Job], bool] = lambda job: True,
+    on_sending: Callable[[], object] = lambda: None,
 ) -> list[Outcome]:
     """Returns only after the commit, so even a refusal never reports what might still be rolled back.
 
     `wanted` is asked once the lock is held, because a caller may have left while the group waited for it.
+    `on_sending` is called once the jobs have run, and only the database's work is left.
     """
     try:
         with database.write() as tx:
@@ -41,6 +46,7 @@ def commit_together(
             calls = (job for job in jobs if isinstance(job, Call))
             lanes.read_ahead(tx, ((call.caller.name, claim) for call in calls if (claim := call.claim)))
             outcomes = [attempt(tx, job) if wanted(job) else Outcome() for job in jobs]
+            on_sending()
     except Unavailable as error:
         return [Outcome(error=Unavailable(*error.args)) for _ in jobs]
     except Exception as error:

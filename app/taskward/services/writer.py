@@ -18,13 +18,14 @@ from taskward.services.metrics import Metrics
 R = TypeVar("R")
 
 # A group holds the write lock against every other process, so it must stay short.
-_GROUP_ITEMS = 500
+_GROUP_ITEMS = 1000
 _MAX_WAITING = 10_000
 _MAX_WAITING_ITEMS = 100_000
 _MAX_WAITING_BYTES = 64 * MIB
 # While nothing commits, only this many wait to find out if it still doesn't.
 _MAX_PROBES = 16
 _WATCH_SECONDS = 0.25
+_HOLD_SECONDS = 0.01
 
 
 class _Entry(NamedTuple):
@@ -45,11 +46,13 @@ class Writer:
         self._queue: deque[_Entry] = deque()
         self._has_work = threading.Event()
         self._stopping = False
+        self._finished: deque[tuple[int, list[_Entry], list[Outcome]]] = deque()
         # Only the loop's thread uses these. `_waiting` is the group being committed, and then the queue.
         self._waiting: deque[_Entry] = deque()
         self._bytes = self._items = self._arriving_bytes = 0
         self._committed_at = self._loop.time()
         self._stalled = False
+        self._holding: asyncio.TimerHandle | None = None
         self._watchdog: asyncio.TimerHandle | None = None
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
@@ -131,11 +134,38 @@ class Writer:
         if live:
             started = time.perf_counter()
             outcomes = commit_together(
-                self._database, [entry.job for entry in live], wanted=lambda job: not futures[id(job)].done()
+                self._database,
+                [entry.job for entry in live],
+                wanted=lambda job: not futures[id(job)].done(),
+                on_sending=self._release,
             )
             self._metrics.observe_group(len(live), time.perf_counter() - started)
+        self._finished.append((len(group), live, outcomes))
+        self._on_loop(self._hold if self._queue else self._settle_all)
+
+    def _on_loop(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
-            self._loop.call_soon_threadsafe(self._settle, len(group), live, outcomes)
+            self._loop.call_soon_threadsafe(callback)
+
+    def _hold(self) -> None:
+        """Keeps replies until the next group is with the database.
+
+        Python runs one thread at a time. Sent now, they would slow that group while it holds the write lock,
+        and then both threads would idle through its commit.
+        """
+        if self._holding is None:
+            self._holding = self._loop.call_later(_HOLD_SECONDS, self._settle_all)
+
+    def _release(self) -> None:
+        if self._finished:
+            self._on_loop(self._settle_all)
+
+    def _settle_all(self) -> None:
+        if self._holding is not None:
+            self._holding.cancel()
+            self._holding = None
+        while self._finished:
+            self._settle(*self._finished.popleft())
 
     def _settle(self, taken: int, live: list[_Entry], outcomes: list[Outcome]) -> None:
         for _ in range(taken):
