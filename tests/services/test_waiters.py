@@ -158,7 +158,7 @@ async def test_a_waiting_claim_and_its_retry_both_get_the_one_task(world, runtim
 @running
 async def test_heavy_writes_share_no_commit_and_too_many_are_turned_away(world, runtime, calls):
     with world.database.write():
-        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=30 * MIB)) for _ in range(4)]
+        writes = [asyncio.ensure_future(runtime.write(lambda tx: tx, size=20 * MIB)) for _ in range(4)]
         await asyncio.sleep(0)
 
     *transactions, turned_away = await asyncio.gather(*writes, return_exceptions=True)
@@ -220,3 +220,15 @@ async def test_a_claim_that_was_sent_behind_a_refused_send_waits_on(world, runti
         await runtime.run(world.call(tasks.send_task, "watcher", NewTask.parse({"to": "*", "subject": "no"})))
     sent = await asyncio.to_thread(world.send)
     assert [task.id for task in (await waiting).tasks] == [sent.id]
+
+
+@running
+async def test_a_poll_of_events_that_heard_only_of_others_ends_at_the_head(world, runtime, calls):
+    async def send_to_another():
+        runtime.after_call = lambda: asyncio.sleep(0)
+        new = NewTask.parse({"to": "worker-2", "subject": "work"})
+        await runtime.run(world.call(tasks.send_task, "planner", new))
+
+    runtime.after_call = send_to_another
+    page = await polls.events(runtime, world.callers["worker-1"], EventPageRequest(wait=0.01))
+    assert (page.items, page.next_cursor) == ([], str(world.events()[-1].id))

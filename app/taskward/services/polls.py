@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from taskward import wire
 from taskward.domain import authority
 from taskward.domain.attention import AttentionRequest
@@ -59,7 +61,6 @@ async def poll(
     topics: Sequence[Topic],
     wait: float,
     satisfied: Callable[[R], bool],
-    again: Callable[[R], Call[R]] | None = None,
     settle: Settle | None = None,
 ) -> R:
     """The call's first reply that satisfies, or its last when the time is up."""
@@ -69,7 +70,6 @@ async def poll(
             waiter.take()
             if settle is not None:
                 await _let_settle(waiter, settle, until)
-            call = again(reply) if again else call
         return reply
 
 
@@ -94,14 +94,16 @@ async def events(runtime: Runtime, caller: Caller, request: EventPageRequest) ->
     def page(cursor: str | None) -> Call[wire.Page[wire.Event]]:
         return feed.read_events.bind(caller, cursor, request.limit)
 
-    return await poll(
-        runtime,
-        page(request.cursor),
-        feed_topics(caller),
-        request.wait,
-        satisfied=lambda reply: bool(reply.items) or reply.has_more,
-        again=lambda reply: page(reply.next_cursor),
-    )
+    until, cursor = asyncio.get_running_loop().time() + request.wait, request.cursor
+    with runtime.waiters.add(caller, feed_topics(caller)) as waiter:
+        while not (reply := await runtime.run(page(cursor))).items and not reply.has_more:
+            cursor, woken = reply.next_cursor, await waiter.wait(until)
+            if waiter.take() == [] and not woken:
+                # All that came meanwhile was for others, and the next poll need not pass it again.
+                return replace(reply, next_cursor=str(max(int(cursor or 0), runtime.waiters.head)))
+            if not woken:
+                break
+        return reply
 
 
 async def claim(runtime: Runtime, call: Call[wire.Claims], request: ClaimRequest) -> wire.Claims:

@@ -21,7 +21,7 @@ R = TypeVar("R")
 _GROUP_ITEMS = 1000
 _MAX_WAITING = 10_000
 _MAX_WAITING_ITEMS = 100_000
-_MAX_WAITING_BYTES = 64 * MIB
+_MAX_WAITING_BYTES = 48 * MIB
 # While nothing commits, only this many wait to find out if it still doesn't.
 _MAX_PROBES = 16
 _WATCH_SECONDS = 0.25
