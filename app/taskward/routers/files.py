@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 from taskward import wire
 from taskward.domain.authority import Action
 from taskward.domain.files import CHUNK_BYTES, Upload, media_type_of
+from taskward.domain.limits import GROUP_BYTES
 from taskward.domain.refusals import Unavailable
 from taskward.routers.exchange import Authenticated
 from taskward.routers.table import Routes
@@ -44,7 +45,10 @@ async def upload_file(http: Authenticated) -> Response:
 
         upload = Upload(digest.hexdigest(), spool.tell(), media_type, chunks)
         http.stands_for([upload.sha256, media_type])
-        return http.reply(await http.run(files.upload_file, upload), 201)
+        call = http.bind(files.upload_file, upload)
+        # It waits on disk, not in memory. This much is enough to end its group.
+        call.size = min(call.size, GROUP_BYTES)
+        return http.reply(await http.runtime.run(call), 201)
 
 
 @route("GET", "/v1/files/{id:text}", reply="*/*", action=Action.READ_FILE)
