@@ -30,8 +30,9 @@ log = structlog.get_logger()
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 2
-# After each statement the writer waits this long for its turn to run Python, with the write lock held.
-_SWITCH_SECONDS = 0.0005
+# After each statement the writer may wait this long for the interpreter, with the write lock held.
+# Much less, and the threads lose more by changing places than they gain.
+_SWITCH_SECONDS = 0.002
 _THREADS_SECONDS = 0.5
 # Longer than proxies and clients keep an idle connection, so that they, and not the server, close it.
 _KEEP_ALIVE_SECONDS = 75
