@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from taskward.domain.tasks.requests import TaskPageRequest
 from taskward.repository.tasks import tables
+from taskward.services.runs import certificates, runs
 from taskward.services.tasks import claims, tasks
 
 
@@ -113,3 +114,27 @@ def test_a_claim_in_an_empty_queue_does_not_grow_with_the_backlog_of_the_only_ot
     small = cost()
     copy_task(world, waiting, 2000, 5000)
     assert cost() <= 2 * small
+
+
+def test_the_writes_of_a_run_do_not_grow_with_the_tasks_outside_it(world):
+    ended = world.task_in("Completed")
+
+    def costs():
+        run = world.start_run()
+        first, second = (world.task_in("Working", runId=run.id) for _ in range(2))
+        world.send(runId=run.id, dependsOn=[first.id, second.id])
+        writes = {
+            "turn": lambda: world.open_turn(run),
+            "completion": lambda: world.change("worker-1", first, "Completed", output="done"),
+            "stop": lambda: world.run(runs.stop_run, "admin", run.id),
+            "certificate": lambda: world.run(certificates.archive_run, "admin", run.id),
+        }
+        for name, write in writes.items():
+            with world.statements() as statements:
+                write()
+            yield name, work_of(world, statements)
+
+    copy_task(world, ended, 100_000, 500)
+    small = dict(costs())
+    copy_task(world, ended, 200_000, 8000)
+    assert {name: (small[name], cost) for name, cost in costs() if cost > 2 * small[name]} == {}

@@ -12,6 +12,7 @@ from harness.postgres import Cluster
 from harness.servers import Server, ok, refused, task_path
 from harness.waiting import until
 from taskward.domain.refusals import Unavailable
+from taskward.repository.tasks.tables import tasks
 from tests.support.inflight import Pending, Stream, settle
 from tests.support.load import under_load
 
@@ -124,6 +125,44 @@ def test_a_frozen_replica_cannot_keep_the_write_lock(migrated_url, start_server)
         unavailable(acknowledged)
     remote.submit("*")
     assert len(list(planner.walk("/v1/tasks"))) == 2 + acknowledged.is_success
+
+
+@pytest.mark.only("postgresql")
+def test_a_replica_frozen_while_it_is_sent_a_large_result_cannot_keep_the_write_lock(
+    migrated_url, start_server
+):
+    starting = [start_server(migrated_url, wait=False, lock_timeout_seconds=each) for each in (1, 60)]
+    server, replica = (process.ready() for process in starting)
+    planner = server.agent()
+    # Together they are more than the sockets' buffers hold.
+    ok(planner.post("/v1/tasks", json=BROADCAST | {"body": "x" * 15_000}), 201)
+    copy = ", ".join({"seq": "-n", "id": "n::text"}.get(each.name, f'"{each.name}"') for each in tasks.c)
+    names = ", ".join(f'"{column.name}"' for column in tasks.c)
+    server.sql(f"INSERT INTO tasks ({names}) SELECT {copy} FROM tasks, generate_series(1, 1000) n")
+    batch = [BROADCAST | {"dependsOn": [str(n) for n in range(start, 1001, 2)]} for start in (1, 2)]
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = '{}'"
+    with server.database.connect() as barrier:
+        # The replica takes the write lock, and its read of the tasks waits here until it is frozen.
+        remote = replica.client(planner)
+        ok(remote.get("/v1/tasks/1"))
+        barrier.execute("BEGIN; LOCK TABLE tasks")
+        stuck = Pending(remote, "POST", "/v1/tasks/batch", {"tasks": batch})
+        until(
+            lambda: server.sql(
+                waiting.format("relation")
+                + " AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted)"
+            ),
+            "the replica to read",
+        )
+        with replica.frozen():
+            barrier.execute("COMMIT")
+            until(lambda: server.sql(waiting.format("ClientWrite")), "the result to fill the buffers")
+            until(
+                lambda: planner.post("/v1/tasks", json=BROADCAST).status_code == 201, "the lock to be freed"
+            )
+    unavailable(stuck.reply())
+    remote.submit("*")
+    assert server.sql("SELECT count(*) FROM tasks") == [(1003,)]
 
 
 @contextmanager

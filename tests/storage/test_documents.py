@@ -42,13 +42,29 @@ def test_an_update_from_an_outdated_copy_is_refused(world, document):
         assert read(tx) == change(outdated, 1)
 
 
-def test_the_database_refuses_an_update_of_a_row_that_changed_after_it_was_read(world, document):
+def test_many_updates_of_one_row_travel_as_one(world, document):
+    table, read, swap, change = document
+    [(version,)] = world.sql(f"SELECT sum(version) FROM {table}")
+    with world.statements() as statements, world.database.write() as tx:
+        first = read(tx)
+        for n in range(1, 6):
+            swap(tx, read(tx), change(first, n))
+
+    assert sum(f"UPDATE {table} " in sql for sql, _ in statements) == 1
+    assert world.sql(f"SELECT sum(version) FROM {table}") == [(version + 5,)]
+    with world.database.read() as tx:
+        assert read(tx) == change(first, 5)
+
+
+@pytest.mark.parametrize("updates", [1, 2])
+def test_the_database_refuses_an_update_of_a_row_that_changed_after_it_was_read(world, document, updates):
     table, read, swap, change = document
 
     def overtaken(tx):
         old = read(tx)
         tx.buffer.connection.exec_driver_sql(f"UPDATE {table} SET version = version + 1")
-        swap(tx, old, change(old, 1))
+        for n in range(updates):
+            swap(tx, read(tx), change(old, n + 1))
 
     [(_, error)] = commit_together(world.database, [overtaken])
 

@@ -29,7 +29,13 @@ class Documents(Generic[T]):
         self._by_id = sa.select(table.c.document, table.c.version).where(table.c.id == sa.bindparam("id"))
         self._by_ids = sa.select(table.c.id, table.c.document, table.c.version).where(among(table.c.id))
         self._insert = RowWrite(table, key="id")
-        self._swap = RowWrite(table, list(table.c), self._compare_and_swap, key="id")
+        self._swap = RowWrite(
+            table,
+            [*table.c, sa.Column("old_version", sa.BigInteger)],
+            self._compare_and_swap,
+            key="id",
+            expects={"version": "old_version"},
+        )
 
     def preload(self, tx: Transaction, keys: Iterable[str]) -> None:
         """Reads many in one query. One that can't be decoded is left for `get`, so that it fails alone."""
@@ -49,9 +55,10 @@ class Documents(Generic[T]):
         self,
         tx: Transaction,
         conditions: Iterable[sa.ColumnElement[bool]],
-        order: sa.ColumnElement[Any],
+        order: sa.ColumnElement[Any] | None = None,
         limit: int | None = None,
     ) -> Sequence[T]:
+        """In a write, give only an order that the conditions' index has, or PostgreSQL walks the table."""
         matching = sa.select(self._table.c.document).where(*conditions).order_by(order).limit(limit)
         return [self._decode(text) for (text,) in tx.query(matching)]
 
@@ -76,7 +83,7 @@ class Documents(Generic[T]):
         stored = self._get_with_version(tx, row["id"])
         if stored is None or stored[0] != old:
             raise SwapLost(self._table.name)
-        self._put(tx, self._swap, row, new, version=stored[1] + 1)
+        self._put(tx, self._swap, row | {"old_version": stored[1]}, new, version=stored[1] + 1)
 
     def _get_with_version(self, tx: Transaction, key: str) -> tuple[T, int] | None:
         cached = self._cache.entries(tx)
@@ -93,7 +100,6 @@ class Documents(Generic[T]):
 
     def _compare_and_swap(self, row: Columns) -> sa.Update:
         table = self._table
-        changing = {name: value for name, value in row.items() if name not in ("id", "seq")}
-        # A bound 1 would be a second parameter, and the rows must be the statement's only one.
-        old_version = row["version"] - sa.literal_column("1")
-        return table.update().where(table.c.id == row["id"], table.c.version == old_version).values(changing)
+        changing = {name: value for name, value in row.items() if name not in ("id", "seq", "old_version")}
+        unchanged = table.c.id == row["id"], table.c.version == row["old_version"]
+        return table.update().where(*unchanged).values(changing)

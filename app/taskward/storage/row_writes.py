@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -25,6 +25,8 @@ class RowWrite:
     update: Callable[[Columns], sa.Update] | None = None
     # The column that names a row. An update needs it, and so does an insert of rows that are updated.
     key: str | None = None
+    # An update's compare-and-swap: each column that it compares, with the row's name for the expected value.
+    expects: Mapping[str, str] = field(default_factory=dict)
     # An insert that meets its primary key adds this column to the row that is there.
     adds: str | None = None
     parameter: str = field(default_factory=lambda: f"rows_{next(_numbers)}")
@@ -38,6 +40,12 @@ class RowWrite:
         if type(dialect) not in self._statements:
             self._statements[type(dialect)] = self._build(dialect)
         return self._statements[type(dialect)]
+
+    def merged(self, earlier: Row, later: Row) -> Row | None:
+        """One update that does what both would. None unless the later expects what the earlier leaves."""
+        if not self.expects or any(earlier[name] != later[old] for name, old in self.expects.items()):
+            return None
+        return earlier | later | {old: earlier[old] for old in self.expects.values()}
 
     def _build(self, dialect: Dialect) -> sa.Insert | sa.Update:
         row = dialect.row_columns(self.columns or list(self.table.c), self.parameter)
@@ -56,22 +64,34 @@ class RowWrite:
 
 
 def send(connection: sa.Connection, dialect: Dialect, staged: Sequence[tuple[RowWrite, Row]]) -> None:
-    """Sends rows in rounds. A statement can't write one row twice, so a row's nth write goes in round n."""
-    rounds: list[dict[RowWrite, list[Row]]] = []
-    written: dict[tuple[str, Any], int] = {}
-    for write, row in staged:
-        number = 0
-        if write.key is not None:
-            name = write.table.name, row[write.key]
-            number = written[name] = written.get(name, -1) + 1
-        if number == len(rounds):
-            rounds.append({})
-        rounds[number].setdefault(write, []).append(row)
-    for each in rounds:
+    for each in _rounds(staged):
         writes = [(write.statement(dialect), write.parameter, rows) for write, rows in each.items()]
         for (write, rows), changed in zip(each.items(), dialect.write_rows(connection, writes), strict=True):
             if changed != len(rows):
                 raise SwapLost(write.table.name)
+
+
+def _rounds(staged: Sequence[tuple[RowWrite, Row]]) -> list[dict[RowWrite, list[Row]]]:
+    """A statement can't write one row twice, so a write that can't be merged goes in the row's next round."""
+    rounds: list[dict[RowWrite, list[Row]]] = []
+    # Where each row's latest write is: its round, its kind, and its place among that kind.
+    latest: dict[tuple[str, Any], tuple[int, RowWrite, int]] = {}
+    for write, row in staged:
+        number, name = 0, None if write.key is None else (write.table.name, row[write.key])
+        if name is not None and name in latest:
+            number, kind, place = latest[name]
+            rows = rounds[number][kind]
+            if kind is write and (both := write.merged(rows[place], row)):
+                rows[place] = both
+                continue
+            number += 1
+        if number == len(rounds):
+            rounds.append({})
+        rows = rounds[number].setdefault(write, [])
+        if name is not None:
+            latest[name] = number, write, len(rows)
+        rows.append(row)
+    return rounds
 
 
 class BackgroundSend(threading.Thread):

@@ -138,7 +138,7 @@ def in_a_run_of(tx: Transaction, agent: str, run_id: sa.ColumnElement[str]) -> l
 
 
 def all_tasks(tx: Transaction, run_id: str) -> Iterator[Task]:
-    return task_store.walk(tx, tasks.c.run_id == run_id)
+    return task_store.walk_run(tx, run_id)
 
 
 def live_task_ids(tx: Transaction, run_id: str, limit: int | None = None) -> list[str]:

@@ -3,24 +3,41 @@
 Both stand apart from the tasks' rows, so they outlive one that is lost.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from taskward.domain.tasks.task import Dependency, Envelope, Status, Task
 from taskward.repository.identity.tables import agents
+from taskward.repository.tasks import tasks as task_store
 from taskward.repository.tasks.tables import attempts, dependencies, tasks
 from taskward.storage.dialects import among
+from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
 from taskward.wire import Kind, State
 
 _ADD_ATTEMPT = RowWrite(attempts)
 _ADD_DEPENDENCY = RowWrite(dependencies)
-_ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.task_id).where(among(attempts.c.chain_id))
-_STATUSES = sa.select(tasks.c.id, tasks.c.status).where(among(tasks.c.id))
+_ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.attempt, attempts.c.task_id).where(
+    among(attempts.c.chain_id)
+)
+_DEPENDENTS = sa.select(dependencies.c.chain_id, dependencies.c.task_id).where(among(dependencies.c.chain_id))
+_STATE = sa.select(tasks.c.state).where(tasks.c.id == dependencies.c.task_id).scalar_subquery()
+# A task that has lost its row counts, since repair may bring it back within the transaction.
+_WAITING_DEPENDENTS = _DEPENDENTS.where(
+    sa.func.coalesce(_STATE, State.SUBMITTED.value) == State.SUBMITTED.value
+)
+_CLOSED_DEPENDENTS = _DEPENDENTS.where(~dependencies.c.readable)
+
+# All three are by chain. None is a chain that has been written to, but not read.
+# The number and the id of the latest attempt.
+_LATEST = RowCache[str, tuple[int, str] | None](attempts)
+# The dependents that were Submitted when they were read or added.
+_WAITING = RowCache[str, set[str] | None](dependencies)
+# The dependents that may not read the chain's result.
+_CLOSED = RowCache[str, set[str] | None](dependencies)
 
 
 def granted(agent: Any, chain_id: Any, attempt: Any) -> sa.ColumnElement[bool]:
@@ -53,21 +70,46 @@ def link(tx: Transaction, task: Task) -> None:
     """
     envelope, closed = task.envelope, set[str]()
     if envelope.link is not None:
-        tx.stage(
-            _ADD_ATTEMPT, {"chain_id": envelope.chain_id, "attempt": envelope.attempt, "task_id": task.id}
+        row = {"chain_id": envelope.chain_id, "attempt": envelope.attempt, "task_id": task.id}
+        latest = _LATEST.entries(tx).get(envelope.chain_id)
+        _LATEST.put(
+            tx, _ADD_ATTEMPT, row, envelope.chain_id, latest and max(latest, (envelope.attempt, task.id))
         )
         if task.status.has_dependents and envelope.team is None:
             _close_to_former_holders(tx, envelope)
         closed = closed_to(tx, envelope.link.replaces, envelope.depends_on)
     opens = {each.chain_id: each.readable and each.chain_id not in closed for each in envelope.depends_on}
     for chain_id, readable in opens.items():
-        tx.stage(_ADD_DEPENDENCY, {"chain_id": chain_id, "task_id": task.id, "readable": readable})
+        row = {"chain_id": chain_id, "task_id": task.id, "readable": readable}
+        waiting = _WAITING.entries(tx).get(chain_id)
+        _WAITING.put(tx, _ADD_DEPENDENCY, row, chain_id, waiting)
+        if waiting is not None:
+            waiting.add(task.id)
+        if not readable and (shut_out := _CLOSED.entries(tx).get(chain_id)) is not None:
+            shut_out.add(task.id)
+
+
+def preload_closed(tx: Transaction, chain_ids: Collection[str]) -> None:
+    """After this, `closed_to` makes no query about these chains."""
+    _dependents(tx, _CLOSED, _CLOSED_DEPENDENTS, chain_ids)
+
+
+def _dependents(
+    tx: Transaction, cache: RowCache[str, set[str] | None], query: sa.Select[Any], chain_ids: Collection[str]
+) -> set[str]:
+    cached = cache.entries(tx)
+    unread = {chain_id: set[str]() for chain_id in chain_ids if cached.get(chain_id) is None}
+    for chain_id, task_id in tx.query_among(query, unread):
+        unread[chain_id].add(task_id)
+    cached.update(unread)
+    return {task_id for chain_id in chain_ids for task_id in cached[chain_id] or ()}
 
 
 def closed_to(tx: Transaction, task_id: str, depends_on: Collection[Dependency]) -> set[str]:
     """The chains that a task depends on, but whose results its assignee may not read."""
-    if not depends_on:
-        return set()
+    known = {each.chain_id: _CLOSED.entries(tx).get(each.chain_id) for each in depends_on}
+    if None not in known.values():
+        return {chain_id for chain_id, shut_out in known.items() if shut_out and task_id in shut_out}
     own = (
         dependencies.c.chain_id.in_([each.chain_id for each in depends_on]),
         dependencies.c.task_id == task_id,
@@ -89,13 +131,24 @@ def _close_to_former_holders(tx: Transaction, replacement: Envelope) -> None:
     tx.execute(dependencies.update().where(*opened, unentitled).values(readable=False))
 
 
+def preload_last(tx: Transaction, chain_ids: Iterable[str]) -> dict[str, str]:
+    """Reads what `last_of` needs, and returns the id of each chain's last task."""
+    cached, wanted = _LATEST.entries(tx), dict.fromkeys(chain_ids)
+    unread = {chain_id: (0, chain_id) for chain_id in wanted if cached.get(chain_id) is None}
+    for chain_id, attempt, task_id in tx.query_among(_ATTEMPTS, unread):
+        unread[chain_id] = max(unread[chain_id], (attempt, task_id))
+    cached.update(unread)
+    last_ids = {chain_id: latest[1] for chain_id in wanted if (latest := cached[chain_id])}
+    task_store.preload_statuses(tx, last_ids.values())
+    return last_ids
+
+
 def last_of(tx: Transaction, chain_ids: Collection[str]) -> dict[str, Last]:
     """A chain whose last task has no row is left out."""
-    last_ids = {chain_id: chain_id for chain_id in chain_ids}
-    last_ids.update(tx.query_among(_ATTEMPTS.order_by(attempts.c.attempt), chain_ids))
-    statuses = dict(tx.query_among(_STATUSES, last_ids.values()))
+    last_ids = preload_last(tx, chain_ids)
+    statuses = task_store.statuses(tx, last_ids.values())
     return {
-        chain_id: Last(task_id, msgspec.json.decode(statuses[task_id], type=Status))
+        chain_id: Last(task_id, statuses[task_id])
         for chain_id, task_id in last_ids.items()
         if task_id in statuses
     }
@@ -106,10 +159,15 @@ def attempt_id(tx: Transaction, chain_id: str, attempt: int) -> str | None:
     return next((task_id for (task_id,) in tx.query(sa.select(attempts.c.task_id).where(*place))), None)
 
 
-def waiting_for(tx: Transaction, chain_id: str) -> list[str]:
-    waiting = sa.select(tasks.c.id).join_from(dependencies, tasks, tasks.c.id == dependencies.c.task_id)
-    waiting = waiting.where(dependencies.c.chain_id == chain_id, tasks.c.state == State.SUBMITTED.value)
-    return [task_id for (task_id,) in tx.query(waiting.order_by(tasks.c.seq))]
+def preload_waiting(tx: Transaction, chain_ids: Collection[str]) -> set[str]:
+    """The ids of the tasks that may still wait for any of the chains."""
+    return _dependents(tx, _WAITING, _WAITING_DEPENDENTS, chain_ids)
+
+
+def waiting_for(tx: Transaction, chain_id: str) -> list[Task]:
+    """The chain's dependents that are Submitted, oldest first."""
+    dependents = task_store.get_many(tx, preload_waiting(tx, [chain_id]))
+    return sorted((task for task in dependents if task.state is State.SUBMITTED), key=lambda task: task.seq)
 
 
 def grants_reading(tx: Transaction, agent: str, task: Task) -> bool:

@@ -1,15 +1,17 @@
 """Receipts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from taskward.domain.identity.caller import Caller
 from taskward.domain.tasks.handoffs import Handoff, ReceiptPageRequest
+from taskward.domain.tasks.task import Task
 from taskward.repository.runs import runs
 from taskward.repository.tasks.tables import handoffs
 from taskward.storage.conditions import equal_where_given, starts_or_ends_with
-from taskward.storage.dialects import Row
+from taskward.storage.dialects import Row, among
 from taskward.storage.documents import Documents
 from taskward.storage.row_cache import RowCache
 from taskward.storage.transaction import Transaction
@@ -39,6 +41,17 @@ def _columns(handoff: Handoff) -> Row:
 _STORE = Documents(handoffs, Handoff, _columns)
 
 
+class _Entry(NamedTuple):
+    seq: int
+    id: str
+    open: bool
+
+
+_BY_CHAINS = sa.select(*handoffs.c["chain_id", "task_id", "seq", "id", "open"]).where(
+    among(handoffs.c.chain_id)
+)
+# By chain, and then by task.
+_IN_CHAIN = RowCache[str, dict[str, _Entry]](handoffs)
 # By run, so that a batch of sends asks once.
 _OPEN_IN_RUN = RowCache[str | None, list[str]](handoffs)
 
@@ -50,19 +63,44 @@ def get(tx: Transaction, handoff_id: str) -> Handoff | None:
 def put(tx: Transaction, old: Handoff | None, new: Handoff) -> None:
     if tx.acting:
         tx.acting.check_receipt(old, new)
-    _OPEN_IN_RUN.entries(tx).pop(new.receipt.run_id, None)
+    receipt, open_in_run = new.receipt, _OPEN_IN_RUN.entries(tx)
+    if old is not None:
+        open_in_run.pop(receipt.run_id, None)
+    elif receipt.open and receipt.run_id in open_in_run:
+        open_in_run[receipt.run_id] = [*open_in_run[receipt.run_id], receipt.id]
+    if (in_chain := _IN_CHAIN.entries(tx).get(new.chain_id)) is not None:
+        in_chain[receipt.task_id] = _Entry(new.seq, receipt.id, receipt.open)
     if old is None:
         _STORE.insert(tx, new)
     else:
         _STORE.swap(tx, old, new)
 
 
+def preload_chains(tx: Transaction, chain_ids: Iterable[str]) -> None:
+    cached = _IN_CHAIN.entries(tx)
+    unread: dict[str, dict[str, _Entry]] = {chain_id: {} for chain_id in chain_ids if chain_id not in cached}
+    for chain_id, task_id, *entry in tx.query_among(_BY_CHAINS, unread):
+        unread[chain_id][task_id] = _Entry(*entry)
+    cached.update(unread)
+
+
+def _in_chain(tx: Transaction, chain_id: str) -> dict[str, _Entry]:
+    preload_chains(tx, [chain_id])
+    return _IN_CHAIN.entries(tx)[chain_id]
+
+
 def of_task(tx: Transaction, task_id: str) -> Handoff | None:
-    return next(iter(_STORE.find(tx, [handoffs.c.task_id == task_id], handoffs.c.seq)), None)
+    return next(iter(_STORE.find(tx, [handoffs.c.task_id == task_id])), None)
 
 
-def open_in_chain(tx: Transaction, chain_id: str) -> Sequence[Handoff]:
-    return _STORE.find(tx, [handoffs.c.chain_id == chain_id, handoffs.c.open], handoffs.c.seq)
+def of_attempt(tx: Transaction, task: Task) -> Handoff | None:
+    """Like `of_task`, but it makes use of `preload_chains`."""
+    entry = _in_chain(tx, task.envelope.chain_id).get(task.id)
+    return get(tx, entry.id) if entry else None
+
+
+def open_ids_in_chain(tx: Transaction, chain_id: str) -> list[str]:
+    return [entry.id for entry in sorted(_in_chain(tx, chain_id).values()) if entry.open]
 
 
 def open_ids_in_run(tx: Transaction, run_id: str) -> list[str]:

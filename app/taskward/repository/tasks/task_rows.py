@@ -38,14 +38,14 @@ CHANGING = (
 )
 
 _envelope = msgspec.json.Decoder(Envelope).decode
-_status = msgspec.json.Decoder(Status).decode
+status_from = msgspec.json.Decoder(Status).decode
 _lease = msgspec.json.Decoder(Lease).decode
 _work = msgspec.json.Decoder(Work).decode
 
 
 def from_row(row: Any) -> Task:
     _, seq, version, envelope, status, lease, work = row[:7]
-    return Task(seq, version, _envelope(envelope), _status(status), lease and _lease(lease), _work(work))
+    return Task(seq, version, _envelope(envelope), status_from(status), lease and _lease(lease), _work(work))
 
 
 def new_row(task: Task) -> dict[str, Any]:

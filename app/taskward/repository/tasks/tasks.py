@@ -1,14 +1,16 @@
 """Reads, inserts and swaps tasks by id."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from taskward.domain.fields import CONTROL
 from taskward.domain.limits import LIGHT_BYTES
 from taskward.domain.tasks.claims import index_key
-from taskward.domain.tasks.task import Task
+from taskward.domain.tasks.task import Status, Task
 from taskward.repository.tasks import claimable_counts, task_rows
 from taskward.repository.tasks.tables import tasks
 from taskward.storage.dialects import KEY, Columns, Row, among
@@ -20,9 +22,12 @@ from taskward.wire import State
 
 _BY_IDS = sa.select(*task_rows.STORED).where(among(tasks.c.id))
 _LIGHT_BY_IDS = _BY_IDS.where(tasks.c.size <= LIGHT_BYTES)
+_STATUSES_BY_IDS = sa.select(tasks.c.id, tasks.c.status).where(among(tasks.c.id))
 _WALK_ROWS = 500
 # A task is kept as its row until it is asked for, so that a row which can't be decoded fails alone.
 CACHE = RowCache[str, Any](tasks)
+# Statuses as they are stored. An entry of `CACHE` takes precedence, since every write makes one.
+_STATUSES = RowCache[str, str | None](tasks)
 # The tasks that the transaction has made claimable since `claim_prefetch` last looked.
 NEWLY_CLAIMABLE = RowCache[str, Task](tasks)
 
@@ -46,6 +51,7 @@ _SWAP = RowWrite(
         sa.Column("old_state", KEY),
     ],
     update=_compare_and_swap,
+    expects={"version": "old_version", "state": "old_state"},
     key="id",
 )
 
@@ -91,11 +97,39 @@ def get_many(tx: Transaction, task_ids: Collection[str]) -> list[Task]:
     return [task for task_id in task_ids if (task := get(tx, task_id)) is not None]
 
 
+def already_read(tx: Transaction, task_ids: Iterable[str]) -> list[Task]:
+    """For reading ahead: it makes no query, and leaves out a task that can't be decoded."""
+    cached, found = CACHE.entries(tx), []
+    for task_id in dict.fromkeys(task_ids):
+        with suppress(msgspec.DecodeError):
+            if task_id in cached and (task := get(tx, task_id)):
+                found.append(task)
+    return found
+
+
+def preload_statuses(tx: Transaction, task_ids: Iterable[str]) -> None:
+    whole, stored = CACHE.entries(tx), _STATUSES.entries(tx)
+    wanted = {task_id for task_id in task_ids if task_id not in whole and task_id not in stored}
+    stored.update(dict.fromkeys(wanted) | dict(_STATUSES.fetch_among(tx, _STATUSES_BY_IDS, wanted)))
+
+
+def statuses(tx: Transaction, task_ids: Collection[str]) -> dict[str, Status]:
+    """It reads none of the tasks' content. A task that has no row is left out."""
+    preload_statuses(tx, task_ids)
+    whole, stored, found = CACHE.entries(tx), _STATUSES.entries(tx), {}
+    for task_id in task_ids:
+        if isinstance(known := whole.get(task_id), Task):
+            found[task_id] = known.status
+        elif text := known.status if known else stored.get(task_id):
+            found[task_id] = task_rows.status_from(text)
+    return found
+
+
 def claimed_by(tx: Transaction, agent: str) -> list[str]:
     """The ids of the tasks that the agent has claimed, and that have not ended."""
     held = tasks.c.state.in_([State.WORKING.value, State.INPUT_REQUIRED.value])
-    its_own = sa.select(tasks.c.id).where(held, tasks.c.assignee == agent).order_by(tasks.c.seq)
-    return [task_id for (task_id,) in tx.query(its_own)]
+    its_own = sa.select(tasks.c.seq, tasks.c.id).where(held, tasks.c.assignee == agent)
+    return [task_id for _, task_id in sorted(tx.query(its_own))]
 
 
 def delayed(tx: Transaction) -> list[Task]:
@@ -127,13 +161,23 @@ def _stage(tx: Transaction, write: RowWrite, row: Row, task: Task) -> None:
         NEWLY_CLAIMABLE.entries(tx)[row["id"]] = task
 
 
-def walk(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> Iterator[Task]:
+def walk_run(tx: Transaction, run_id: str) -> Iterator[Task]:
+    """A run's tasks in the order of the intake, a few in memory at a time.
+
+    They are sorted here. Asked for that order in a write, PostgreSQL would walk every task of the store.
+    """
+    left = sorted(tx.query(sa.select(tasks.c.seq, tasks.c.id, tasks.c.size).where(tasks.c.run_id == run_id)))
+    while next_few := fitting(left, _WALK_ROWS):
+        rows = tx.query_among(_BY_IDS, [row.id for row in next_few])
+        yield from map(task_rows.from_row, sorted(rows, key=lambda row: row.seq))
+        del left[: len(next_few)]
+
+
+def walk(tx: Transaction) -> Iterator[Task]:
     """Tasks in the order of the intake, a few in memory at a time."""
     after = 0
     while True:
-        later = (
-            sa.select(tasks.c.seq, tasks.c.size).where(tasks.c.seq > after, *conditions).order_by(tasks.c.seq)
-        )
+        later = sa.select(tasks.c.seq, tasks.c.size).where(tasks.c.seq > after).order_by(tasks.c.seq)
         if not (next_few := fitting(tx.query(later.limit(_WALK_ROWS)), _WALK_ROWS)):
             return
         yield from map(

@@ -127,6 +127,7 @@ def _close(
     runs.swap(tx, before, run)
     runs.add_certificate(tx, certificate)
     intent = Intent.ARCHIVE if outcome is Outcome.CANCELLED else Intent.CANCEL
+    endings.preload(tx, tasks.get_many(tx, found.live_task_ids))
     for task_id in found.live_task_ids:
         # Read each task afresh, since cancelling an earlier one may have changed its `blockedBy`.
         if (task := tasks.get(tx, task_id)) is not None:

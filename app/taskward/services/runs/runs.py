@@ -97,9 +97,11 @@ def stop_run(tx: Transaction, caller: Caller, run_id: str) -> wire.Run:
 def stop(tx: Transaction, run: Run, actor: AgentName) -> None:
     """Pauses, and hands each Working task off to a replacement that waits for the resume."""
     _set_state(tx, actor, run, RunState.PAUSED, EventType.RUN_STOPPED)
-    for task_id in runs.live_task_ids(tx, run.id):
-        task = tasks.get(tx, task_id)
-        if task and task.state is State.WORKING and endings.expire_if_overdue(tx, task) is None:
+    live = tasks.get_many(tx, runs.live_task_ids(tx, run.id))
+    working = [task for task in live if task.state is State.WORKING]
+    endings.preload(tx, working)
+    for task in working:
+        if endings.expire_if_overdue(tx, task) is None:
             endings.hand_off(tx, task, _SAME_AGAIN, actor, Intent.STOP)
 
 

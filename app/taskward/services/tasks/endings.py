@@ -1,5 +1,6 @@
 """Every task ends here. The ended task, its receipt and its replacement are stored in one transaction."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,11 +13,32 @@ from taskward.domain.tasks import handoffs as rules
 from taskward.domain.tasks import transitions
 from taskward.domain.tasks.handoffs import Handoff, HandoffRequest
 from taskward.domain.tasks.task import Envelope, Removal, Task, submitted
-from taskward.repository.tasks import handoffs
+from taskward.repository.tasks import chains, handoffs, tasks
 from taskward.services.runs import alarms
 from taskward.services.tasks import blocks, changes, receipts
 from taskward.storage.transaction import Transaction
 from taskward.wire import DEFERRED, Intent, State
+
+
+def preload(tx: Transaction, ending: Sequence[Task], *, with_receipts: bool = True) -> None:
+    """Reads at once what ending each of these tasks would read for itself."""
+    if with_receipts:
+        handoffs.preload_chains(tx, (task.envelope.chain_id for task in ending))
+        chains.preload_closed(
+            tx, {each.chain_id for task in ending if task.claimed for each in task.envelope.depends_on}
+        )
+    awaited = {task.envelope.chain_id for task in ending if task.status.has_dependents}
+    chains.preload_last(tx, awaited)
+    tasks.preload_light(tx, waiting_ids := chains.preload_waiting(tx, awaited))
+    blocks.preload_refresh(tx, tasks.already_read(tx, waiting_ids))
+
+
+def preload_completions(tx: Transaction, task_ids: list[str]) -> None:
+    preload(tx, tasks.already_read(tx, task_ids), with_receipts=False)
+
+
+def preload_other_endings(tx: Transaction, task_ids: list[str]) -> None:
+    preload(tx, tasks.already_read(tx, task_ids))
 
 
 def end(
@@ -87,7 +109,7 @@ def expire_if_overdue(tx: Transaction, task: Task) -> Task | None:
 
 def _receipt(tx: Transaction, task: Task, intent: Intent) -> tuple[Handoff | None, Handoff]:
     """A task has one receipt. Returns the stored one (None if there is none yet) and the one to store."""
-    if (stored := handoffs.of_task(tx, task.id)) is not None:
+    if (stored := handoffs.of_attempt(tx, task)) is not None:
         stored = receipts.apply_timeouts(tx, stored)
         return stored, stored
     return None, rules.open_receipt(new_id(tx.now), tx.next_event_id, task, intent, tx.now)

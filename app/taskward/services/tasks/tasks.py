@@ -1,6 +1,6 @@
 """Sending, changing and reading tasks."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from pydantic.alias_generators import to_camel
 
@@ -21,7 +21,6 @@ from taskward.domain.tasks.visibility import is_party, sees_inside, view
 from taskward.repository.files import files as file_store
 from taskward.repository.identity import directory
 from taskward.repository.tasks import history, task_lists
-from taskward.repository.tasks import tasks as task_store
 from taskward.services import access, files
 from taskward.services.runs import landings, turns
 from taskward.services.tasks import blocks, changes, endings, overlaps
@@ -32,7 +31,7 @@ from taskward.wire import Intent, Kind, State
 
 @writes(
     Action.SEND_TASK,
-    prefetch={task_store.preload_light: lambda caller, request: request.depends_on},
+    prefetch={blocks.preload_dependencies: lambda caller, request: request.depends_on},
     offers=lambda caller, request: request.offer(caller.name),
 )
 def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
@@ -74,7 +73,18 @@ def _replay_change(
     return first
 
 
-@writes(Action.CHANGE_TASK, prefetch=access.PREFETCH_TASK, replay=_replay_change)
+def _if_moved_to(*states: State) -> Callable[..., list[str]]:
+    return lambda caller, task_id, request, *_, **__: [task_id] if request.state in states else []
+
+
+# The tasks themselves come first, since the other loaders start from those that have been read.
+_PREFETCH_CHANGE = access.PREFETCH_TASK | {
+    endings.preload_completions: _if_moved_to(State.COMPLETED),
+    endings.preload_other_endings: _if_moved_to(State.FAILED, State.CANCELED),
+}
+
+
+@writes(Action.CHANGE_TASK, prefetch=_PREFETCH_CHANGE, replay=_replay_change)
 def change_task(
     tx: Transaction,
     caller: Caller,

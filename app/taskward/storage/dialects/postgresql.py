@@ -24,6 +24,16 @@ _STATEMENT_TIMEOUT_SECONDS: Final = 30
 _PLAN_SECONDS: Final = 2
 _LISTEN_CHECK_SECONDS: Final = 1
 _READ_ONLY: Final = "25006"
+# A backend that is blocked on its client in the middle of a statement obeys none of PostgreSQL's time-outs.
+_END_FROZEN_HOLDER: Final = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE datname = current_database() AND usename = current_user"
+    " AND state = 'active' AND wait_event IN ('ClientWrite', 'ClientRead')"
+    " AND state_change < clock_timestamp() - :patience * interval '1 millisecond'"
+    " AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
+    f" AND classid = {WRITE_LOCK >> 32} AND objid = {WRITE_LOCK & 0xFFFFFFFF})"
+)
+_LOCK_TIMED_OUT: Final = "55P03", "57014"
 
 
 class Postgresql(Dialect):
@@ -37,6 +47,8 @@ class Postgresql(Dialect):
         self._planned_at = time.monotonic()
         self._writer_pid: int | None = None
         wait = max(1, round(lock_timeout * 1000))
+        # The lock of a frozen replica is released before the replicas that wait for it give up.
+        self._patience = max(1000, wait * 4 // 5)
         limits = (
             f"SET LOCAL statement_timeout = {max(wait, _STATEMENT_TIMEOUT_SECONDS * 1000)};"
             f"SET LOCAL lock_timeout = {wait}; SET LOCAL jit = off;"
@@ -44,8 +56,7 @@ class Postgresql(Dialect):
         self._begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limits}"
         self._begin_write = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; {limits}"
-            # The lock of a frozen replica is released before the replicas that wait for it give up.
-            f"SET LOCAL idle_in_transaction_session_timeout = {max(1000, wait * 4 // 5)};"
+            f"SET LOCAL idle_in_transaction_session_timeout = {self._patience};"
             # Every write finds its rows by an index, also while the statistics say the tables are small.
             "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;"
             "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_sort = off;"
@@ -100,7 +111,26 @@ class Postgresql(Dialect):
         if (now := time.monotonic()) - self._planned_at > _PLAN_SECONDS:
             self._planned_at = now
             connection.exec_driver_sql("DISCARD PLANS")
-        connection.exec_driver_sql(self._begin_write)
+        try:
+            connection.exec_driver_sql(self._begin_write)
+        except sa.exc.DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) not in _LOCK_TIMED_OUT or not self._end_frozen_holder(
+                connection
+            ):
+                raise
+            connection.exec_driver_sql(self._begin_write)
+
+    def _end_frozen_holder(self, connection: sa.Connection) -> bool:
+        """Says whether there was one. Its transaction, of which no caller has heard, is rolled back."""
+        connection.exec_driver_sql("ROLLBACK")
+        try:
+            ended = bool(connection.scalar(_END_FROZEN_HOLDER, {"patience": self._patience}))
+        except sa.exc.ProgrammingError:
+            # This role is denied the function, or the views.
+            return False
+        if ended:
+            log.warning("frozen_writer_ended", detail="A process had stopped while it held the write lock.")
+        return ended
 
     def set_up_writer(self, connection: sa.Connection) -> None:
         """Turns on prepared statements, unless there is a pooler, which reports a process id of its own."""

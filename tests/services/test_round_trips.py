@@ -1,0 +1,163 @@
+"""The write lock is held for every round trip, so their number must not grow with the number of tasks."""
+
+import pytest
+
+from taskward.domain.tasks.requests import NewTask, TaskChange
+from taskward.services.runs import certificates, runs
+from taskward.services.tasks import batches, blocks, tasks
+from taskward.storage import write_buffer
+
+
+def send_all(world, each_fields, who="planner"):
+    requests = [NewTask.parse({"to": "*", "subject": "work", **fields}) for fields in each_fields]
+    return succeed(
+        world, batches.send_tasks, who, [world.call(tasks.send_task, who, each) for each in requests]
+    )
+
+
+def change_all(world, who, sent, state):
+    request = TaskChange.parse({"state": state} | ({"output": "done"} if state == "Completed" else {}))
+    items = [world.call(tasks.change_task, who, task.id, request) for task in sent]
+    return succeed(world, batches.change_tasks, who, items)
+
+
+def succeed(world, service, who, items):
+    results = world.run(service, who, items).results
+    assert [each.problem for each in results if each.problem] == []
+    return [each.task for each in results]
+
+
+def one_after_each(world, earlier, **fields):
+    return send_all(world, [{"dependsOn": [task.id], **fields} for task in earlier])
+
+
+def busy_run(world, count):
+    """Tasks that are Working, each with a dependency that is met and a dependent that waits."""
+    run = world.start_run()
+    done = send_all(world, [{"runId": run.id}] * count)
+    change_all(world, "worker-1", done, "Working")
+    change_all(world, "worker-1", done, "Completed")
+    working = change_all(world, "worker-1", one_after_each(world, done, runId=run.id), "Working")
+    return run, working, one_after_each(world, working, runId=run.id)
+
+
+def complete_a_task_with_dependents(world, count):
+    awaited, others = world.task_in("Working"), send_all(world, [{}] * count)
+    waiting = send_all(world, [{"dependsOn": [awaited.id, other.id]} for other in others])
+    yield
+    world.change("worker-1", awaited, "Completed")
+    yield
+    assert [block.id for block in world.get(waiting[-1]).blocked_by] == [others[-1].id]
+
+
+def send_a_batch_with_dependencies(world, count):
+    earlier = send_all(world, [{}] * count)
+    yield
+    later = one_after_each(world, earlier)
+    yield
+    world.do(earlier[-1])
+    assert later[-1].blocked_by
+    assert not world.get(later[-1]).blocked_by
+
+
+def send_a_batch_in_a_run(world, count):
+    run = world.start_run()
+    yield
+    send_all(world, [{"runId": run.id}] * count)
+    yield
+    assert len(world.open_turn(run)[0].observation.tasks) > 0
+
+
+def complete_a_batch_in_a_run(world, count):
+    _, working, waiting = busy_run(world, count)
+    yield
+    change_all(world, "worker-1", working, "Completed")
+    yield
+    assert not world.get(waiting[-1]).blocked_by
+
+
+def cancel_a_batch_in_a_run(world, count):
+    _, working, _ = busy_run(world, count)
+    yield
+    change_all(world, "planner", working, "Canceled")
+    yield
+    assert world.receipt_of(working[-1]).open
+
+
+def stop_a_run(world, count):
+    run, working, _ = busy_run(world, count)
+    yield
+    world.run(runs.stop_run, "admin", run.id)
+    yield
+    receipt = world.receipt_of(working[-1])
+    assert [block.id for block in world.get(receipt.replacement_task_id).blocked_by] == [receipt.id]
+
+
+def archive_a_run(world, count):
+    run, working, waiting = busy_run(world, count)
+    yield
+    world.run(certificates.archive_run, "admin", run.id)
+    yield
+    assert world.receipt_of(working[-1]).open
+    assert world.get(waiting[-1]).state == "Canceled"
+
+
+def confirm_a_stop_that_many_wait_for(world, count):
+    run = world.start_run()
+    stopped = world.task_in("Working", runId=run.id)
+    world.change("planner", stopped, "Canceled")
+    waiting, receipt = send_all(world, [{"runId": run.id}] * count), world.receipt_of(stopped)
+    yield
+    world.report("worker-1", receipt)
+    yield
+    assert waiting[-1].blocked_by
+    assert not world.get(waiting[-1]).blocked_by
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        complete_a_task_with_dependents,
+        send_a_batch_with_dependencies,
+        send_a_batch_in_a_run,
+        complete_a_batch_in_a_run,
+        cancel_a_batch_in_a_run,
+        stop_a_run,
+        archive_a_run,
+        confirm_a_stop_that_many_wait_for,
+    ],
+)
+def test_round_trips_do_not_grow_with_the_number_of_tasks(world, monkeypatch, case):
+    """A case prepares, acts and checks, with a `yield` between them."""
+    # Rows that are sent ahead travel while Python works, so they add nothing to the hold.
+    monkeypatch.setattr(write_buffer, "_SEND_AHEAD_ROWS", 10**9)
+
+    def round_trips(count):
+        steps = case(world, count)
+        next(steps)
+        with world.statements() as statements:
+            next(steps)
+        next(steps, None)
+        return sum(sql != "DISCARD PLANS" for sql, _ in statements)
+
+    few, many = round_trips(10), round_trips(SIZE)
+    print("TRIPS", case.__name__, world.url[:6], few, many)
+    assert many <= few
+
+
+SIZE = 200
+
+
+@pytest.mark.rule
+@pytest.mark.parametrize("service", [certificates.archive_run, runs.stop_run], ids=["archive", "stop"])
+def test_ending_many_dependencies_judges_their_dependent_at_most_once(world, monkeypatch, service):
+    run = world.start_run()
+    awaited = change_all(world, "worker-1", send_all(world, [{"runId": run.id}] * 50), "Working")
+    send_all(world, [{"runId": run.id, "dependsOn": [task.id for task in awaited]}] * 2)
+    judged, refresh = [], blocks.refresh
+    monkeypatch.setattr(blocks, "refresh", lambda tx, task: (judged.append(task.id), refresh(tx, task)))
+
+    world.run(service, "admin", run.id)
+
+    assert world.get(awaited[-1]).state == "Canceled"
+    assert len(judged) <= 2
