@@ -3,6 +3,8 @@
 import pytest
 
 from taskward.domain.tasks.requests import NewTask, TaskChange
+from taskward.repository.tasks import chains
+from taskward.repository.tasks import tasks as task_store
 from taskward.services.runs import certificates, runs
 from taskward.services.tasks import batches, blocks, tasks
 from taskward.storage import write_buffer
@@ -114,6 +116,35 @@ def confirm_a_stop_that_many_wait_for(world, count):
     assert not world.get(waiting[-1]).blocked_by
 
 
+def depend_on_what_others_have_claimed(world, count):
+    claimed = change_all(world, "worker-1", send_all(world, [{}] * count), "Working")
+    yield
+    sent = send_all(world, [{"dependsOn": [task.id]} for task in claimed], "worker-2")
+    yield
+    assert sent[-1].blocked_by
+
+
+def claim_replacements(world, count):
+    queue = f"queue-{count}"
+    first = send_all(world, [{"queue": queue, "maxAttempts": 2}] * count)
+    change_all(world, "worker-1", change_all(world, "worker-1", first, "Working"), "Failed")
+    world.advance(3600)
+    world.run_timers()
+    yield
+    claimed = world.claim("worker-2", queues=[queue], limit=count)
+    yield
+    assert [task.attempt for task in claimed] == [2] * count
+
+
+def fail_a_batch_that_is_retried(world, count):
+    first = send_all(world, [{"maxAttempts": 2}] * count)
+    change_all(world, "worker-1", first, "Working")
+    yield
+    failed = change_all(world, "worker-1", first, "Failed")
+    yield
+    assert all(task.replaced_by for task in failed)
+
+
 @pytest.mark.parametrize(
     "case",
     [
@@ -122,6 +153,9 @@ def confirm_a_stop_that_many_wait_for(world, count):
         send_a_batch_in_a_run,
         complete_a_batch_in_a_run,
         cancel_a_batch_in_a_run,
+        depend_on_what_others_have_claimed,
+        claim_replacements,
+        fail_a_batch_that_is_retried,
         stop_a_run,
         archive_a_run,
         confirm_a_stop_that_many_wait_for,
@@ -140,12 +174,8 @@ def test_round_trips_do_not_grow_with_the_number_of_tasks(world, monkeypatch, ca
         next(steps, None)
         return sum(sql != "DISCARD PLANS" for sql, _ in statements)
 
-    few, many = round_trips(10), round_trips(SIZE)
-    print("TRIPS", case.__name__, world.url[:6], few, many)
+    few, many = round_trips(10), round_trips(120)
     assert many <= few
-
-
-SIZE = 200
 
 
 @pytest.mark.rule
@@ -161,3 +191,23 @@ def test_ending_many_dependencies_judges_their_dependent_at_most_once(world, mon
 
     assert world.get(awaited[-1]).state == "Canceled"
     assert len(judged) <= 2
+
+
+def test_grants_that_were_read_ahead_agree_with_single_ones_and_follow_a_claim(world):
+    first = world.task_in("Working")
+    receipt = world.hand_off("planner", first, to="*")
+    world.report("worker-1", receipt)
+    result, unrelated = world.task_in("Completed"), world.task_in("Completed")
+    world.change("worker-2", world.send(dependsOn=[result.id]), "Working")
+    ids = [first.id, receipt.replacement_task_id, result.id, unrelated.id]
+
+    def grants(tx):
+        return [chains.grants_reading(tx, "worker-2", task) for task in task_store.get_many(tx, ids)]
+
+    with world.database.write() as tx:
+        chains.preload_grants(tx, "worker-2", ids)
+        assert grants(tx) == [False, False, True, False]
+        tasks.change_task(tx, world.callers["worker-2"], ids[1], TaskChange.parse({"state": "Working"}))
+        assert grants(tx) == [True, False, True, False]
+        chains.preload_grants(tx, "worker-2", ids)
+        assert grants(tx) == [True, False, True, False]

@@ -1,5 +1,6 @@
 """Loads what a caller names, if that caller may see it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -37,6 +38,17 @@ def load_to_read(tx: Transaction, caller: Caller, task_id: str) -> tuple[Task, b
     if not inside and not visibility.sees(caller, task):
         raise not_found("task", task_id)
     return task, inside
+
+
+def preload_grants(tx: Transaction, cited: list[tuple[Caller, str]]) -> None:
+    """Reads at once what `load_to_read` would ask about each task that has been read already."""
+    read = {task.id: task for task in tasks.already_read(tx, (task_id for _, task_id in cited))}
+    hidden: dict[str, set[str]] = defaultdict(set)
+    for caller, task_id in cited:
+        if task_id in read and not visibility.sees_inside(caller, read[task_id]):
+            hidden[caller.name].add(task_id)
+    for name, task_ids in hidden.items():
+        chains.preload_grants(tx, name, task_ids)
 
 
 def load_cited(tx: Transaction, caller: Caller, task_id: str, field: str) -> tuple[Task, bool]:

@@ -16,6 +16,7 @@ from taskward.storage.dialects import among
 from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
+from taskward.storage.values import json_text
 from taskward.wire import Kind, State
 
 _ADD_ATTEMPT = RowWrite(attempts)
@@ -54,6 +55,20 @@ def granted(agent: Any, chain_id: Any, attempt: Any) -> sa.ColumnElement[bool]:
 
 
 _GRANTED = sa.select(granted(*map(sa.bindparam, ("agent", "chain", "attempt"))))
+_PLACE = attempts.alias("place")
+_CITED = tasks.alias("cited")
+_GRANTED_AMONG = (
+    sa.select(
+        _CITED.c.id,
+        granted(
+            sa.bindparam("agent"),
+            sa.func.coalesce(_PLACE.c.chain_id, _CITED.c.id),
+            sa.func.coalesce(_PLACE.c.attempt, 1),
+        ),
+    )
+    .outerjoin_from(_CITED, _PLACE, _PLACE.c.task_id == _CITED.c.id)
+    .where(among(_CITED.c.id))
+)
 
 
 class Last(NamedTuple):
@@ -129,6 +144,7 @@ def _close_to_former_holders(tx: Transaction, replacement: Envelope) -> None:
     )
     opened = dependencies.c.chain_id == replacement.chain_id, dependencies.c.readable
     tx.execute(dependencies.update().where(*opened, unentitled).values(readable=False))
+    task_store.GRANTS.entries(tx).clear()
 
 
 def preload_last(tx: Transaction, chain_ids: Iterable[str]) -> dict[str, str]:
@@ -170,6 +186,14 @@ def waiting_for(tx: Transaction, chain_id: str) -> list[Task]:
     return sorted((task for task in dependents if task.state is State.SUBMITTED), key=lambda task: task.seq)
 
 
+def preload_grants(tx: Transaction, agent: str, task_ids: Collection[str]) -> None:
+    """After this, `grants_reading` makes no query about these tasks."""
+    rows = tx.query(_GRANTED_AMONG, {"agent": agent, "ids": json_text(list(task_ids))})
+    task_store.GRANTS.entries(tx).setdefault(agent, {}).update((task_id, bool(may)) for task_id, may in rows)
+
+
 def grants_reading(tx: Transaction, agent: str, task: Task) -> bool:
+    if (known := task_store.GRANTS.entries(tx).get(agent, {}).get(task.id)) is not None:
+        return known
     values = {"agent": agent, "chain": task.envelope.chain_id, "attempt": task.envelope.attempt}
     return bool(tx.query(_GRANTED, values)[0][0])

@@ -56,6 +56,10 @@ _IN_CHAIN = RowCache[str, dict[str, _Entry]](handoffs)
 _OPEN_IN_RUN = RowCache[str | None, list[str]](handoffs)
 
 
+def preload(tx: Transaction, handoff_ids: Iterable[str]) -> None:
+    _STORE.preload(tx, handoff_ids)
+
+
 def get(tx: Transaction, handoff_id: str) -> Handoff | None:
     return _STORE.get(tx, handoff_id)
 
@@ -99,7 +103,8 @@ def of_attempt(tx: Transaction, task: Task) -> Handoff | None:
     return get(tx, entry.id) if entry else None
 
 
-def open_ids_in_chain(tx: Transaction, chain_id: str) -> list[str]:
+def open_in_chain(tx: Transaction, chain_id: str) -> list[str]:
+    """The ids of the chain's open receipts, oldest first."""
     return [entry.id for entry in sorted(_in_chain(tx, chain_id).values()) if entry.open]
 
 

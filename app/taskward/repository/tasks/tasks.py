@@ -28,6 +28,8 @@ _WALK_ROWS = 500
 CACHE = RowCache[str, Any](tasks)
 # Statuses as they are stored. An entry of `CACHE` takes precedence, since every write makes one.
 _STATUSES = RowCache[str, str | None](tasks)
+# By agent: whether it may read a task by `chains.granted`. That follows from which tasks it is assignee of.
+GRANTS = RowCache[str | None, dict[str, bool]](tasks)
 # The tasks that the transaction has made claimable since `claim_prefetch` last looked.
 NEWLY_CLAIMABLE = RowCache[str, Task](tasks)
 
@@ -142,6 +144,7 @@ def delayed(tx: Transaction) -> list[Task]:
 def insert(tx: Transaction, task: Task) -> None:
     if tx.acting:
         tx.acting.check_task(None, task)
+    GRANTS.entries(tx).pop(task.status.assignee, None)
     _stage(tx, _INSERT, task_rows.new_row(task), task)
 
 
@@ -150,6 +153,8 @@ def swap(tx: Transaction, old: Task, new: Task) -> None:
     if tx.acting:
         tx.acting.check_task(old, new)
     _stage(tx, _SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes), new)
+    if old.status.assignee != new.status.assignee:
+        GRANTS.entries(tx).clear()
     if (was_offered_to := index_key(old)) is not None:
         claimable_counts.add(tx, was_offered_to, old.envelope.originator, -1)
 

@@ -162,7 +162,7 @@ def _import(tx: Transaction, line: imports.Line) -> Task:
         depends_on=tuple(depends_on),
     )
     waits_for = [block.id for block in line.blocked_by if block.kind == "handoff"]
-    if waits_for and not handoffs.open_ids_in_chain(tx, task.envelope.chain_id):
+    if waits_for and not handoffs.open_in_chain(tx, task.envelope.chain_id):
         _open_placeholder_receipt(tx, task, waits_for[0], line.replaces_task_id or task.id)
     if line.handoff_open:
         task = task.marked(handoff_id=_open_placeholder_receipt(tx, task, line.handoff_id, task.id))

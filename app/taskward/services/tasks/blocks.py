@@ -114,7 +114,7 @@ def _with_blocks(
     tx: Transaction, task: Task, dependencies: Sequence[Dependency], lasts: dict[str, Last]
 ) -> Task:
     envelope, awaited = task.envelope, [block.id for block in stops_awaited(task)]
-    own = handoffs.open_ids_in_chain(tx, envelope.chain_id) if envelope.link or awaited else []
+    own = handoffs.open_in_chain(tx, envelope.chain_id) if envelope.link or awaited else []
     open_in_run = set(handoffs.open_ids_in_run(tx, envelope.run_id) if envelope.run_id and awaited else ())
     stops = dict.fromkeys([*own, *(each for each in awaited if each in open_in_run)])
     waiting = {each.task_id: lasts.get(each.chain_id) for each in dependencies}

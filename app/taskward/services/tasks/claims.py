@@ -65,6 +65,8 @@ def claim(tx: Transaction, caller: Caller, request: ClaimRequest) -> wire.Claims
     else:
         detail = f"An {caller.kind} is never an assignee. Claim with an agent's token."
         raise Refusal(Code.NOT_ASSIGNEE, detail)
+    if len(found) > 1:
+        overlaps.preload(tx, found)
     won = []
     for task in found:
         held = transitions.claim(caller, task, request, tx.now)

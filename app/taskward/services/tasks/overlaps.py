@@ -1,10 +1,20 @@
 """Counts the times that two executions of one chain may have run at once, for `taskward_overlaps_total`."""
 
+from collections.abc import Sequence
+
 from taskward.domain.identity.caller import Caller
 from taskward.domain.tasks.task import Task
 from taskward.repository.tasks import chains, handoffs, tasks
 from taskward.storage.transaction import Transaction
 from taskward.wire import Intent
+
+
+def preload(tx: Transaction, claimed: Sequence[Task]) -> None:
+    """Reads at once the attempts that these tasks replace, and their receipts, for `note_claim`."""
+    replaced = [task.envelope.link.replaces for task in claimed if task.envelope.link]
+    tasks.preload_light(tx, replaced)
+    earlier = tasks.already_read(tx, replaced)
+    handoffs.preload(tx, (task.status.handoff_id for task in earlier if task.status.handoff_id))
 
 
 def note_claim(tx: Transaction, task: Task) -> None:

@@ -31,7 +31,10 @@ from taskward.wire import Intent, Kind, State
 
 @writes(
     Action.SEND_TASK,
-    prefetch={blocks.preload_dependencies: lambda caller, request: request.depends_on},
+    prefetch={
+        blocks.preload_dependencies: lambda caller, request: request.depends_on,
+        access.preload_grants: lambda caller, request: [(caller, each) for each in request.depends_on],
+    },
     offers=lambda caller, request: request.offer(caller.name),
 )
 def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
