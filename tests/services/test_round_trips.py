@@ -2,12 +2,14 @@
 
 import pytest
 
+from taskward.calls.group_commit import commit_together
 from taskward.domain.tasks.requests import NewTask, TaskChange
 from taskward.repository.tasks import chains
 from taskward.repository.tasks import tasks as task_store
 from taskward.services.runs import certificates, runs
 from taskward.services.tasks import batches, blocks, tasks
 from taskward.storage import write_buffer
+from taskward.storage.errors import SwapLost
 
 
 def send_all(world, each_fields, who="planner"):
@@ -211,3 +213,17 @@ def test_grants_that_were_read_ahead_agree_with_single_ones_and_follow_a_claim(w
         assert grants(tx) == [True, False, True, False]
         chains.preload_grants(tx, "worker-2", ids)
         assert grants(tx) == [True, False, True, False]
+
+
+def test_an_update_from_an_outdated_copy_is_not_merged_into_the_one_before(world):
+    sent = world.send()
+
+    def swap_twice(tx):
+        task = task_store.get(tx, sent.id)
+        for _ in range(2):
+            task_store.swap(tx, task, task.updated())
+
+    [(_, error)] = commit_together(world.database, [swap_twice])
+
+    assert isinstance(error, SwapLost)
+    assert world.get(sent).version == sent.version
