@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from taskward.domain.limits import MIB
 from taskward.domain.refusals import Unavailable
 from taskward.engine.metrics import Metrics
 from taskward.engine.writer import Writer
@@ -48,16 +47,6 @@ def test_a_hang_fails_all_who_wait_and_then_only_a_few_may_wait_until_a_commit_s
         with_writer(world, test)
     finally:
         go_on.set()
-
-
-def test_large_bodies_get_room_up_to_a_budget_and_give_it_back(world):
-    async def test(writer):
-        with writer.room_for(60 * MIB), pytest.raises(Unavailable), writer.room_for(60 * MIB):
-            pass
-        with writer.room_for(200 * MIB):
-            assert await asyncio.gather(*(writer.submit(lambda tx: 1, 100) for _ in range(2))) == [1, 1]
-
-    with_writer(world, test)
 
 
 def test_a_reply_does_not_wait_for_a_next_group_that_hangs(world):

@@ -45,34 +45,21 @@ def test_a_request_that_is_too_large_is_refused_before_it_ends(strict_server, st
 
 
 @pytest.mark.only("sqlite")
-@pytest.mark.parametrize(
-    ("start", "status"),
-    [
-        (f"Content-Length: {4 * MIB}\r\n\r\n", 503),
-        ("Transfer-Encoding: chunked\r\n\r\n5000\r\n" + " " * 0x5000, 503),
-        ("Transfer-Encoding: chunked\r\n\r\n1\r\n ", 201),
-    ],
-    ids=["large", "large so far", "small so far"],
-)
-def test_large_bodies_on_their_way_shut_out_only_other_large_ones(server, planner, worker, start, status):
-    head = f"POST /v1/tasks HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {planner.token}\r\n"
-
-    def large():
-        return planner.post("/v1/tasks", content=body_of(20_000, worker)).status_code
-
-    assert large() == 201
+def test_stalled_uploads_keep_nobody_out_and_can_still_finish(server, planner, worker):
+    body = body_of(3 * MIB, worker)
+    head = f"POST /v1/tasks HTTP/1.1\r\nAuthorization: Bearer {planner.token}\r\n"
+    head += f"Content-Length: {len(body)}\r\n\r\n"
     with ExitStack() as stalled:
-
-        def large_behind_more_that_stall():
-            for _ in range(24):
-                connection = stalled.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-                connection.sendall((head + start).encode())
-            settle(server)
-            return large()
-
-        assert any(large_behind_more_that_stall() == status for _ in range(5))
-        planner.submit(worker)
-    until(lambda: large() == 201, "the room to be given back")
+        for _ in range(20):
+            connection = stalled.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
+            connection.sendall(head.encode() + body[:-1])
+        settle(server)
+        ok(planner.post("/v1/tasks", content=body), 201)
+        connection.sendall(body[-1:])
+        assert connection.recv(12) == b"HTTP/1.1 201"
+    assert [task["body"] for task in worker.walk("/v1/tasks", to=worker.name)] == [
+        json.loads(body)["body"]
+    ] * 2
 
 
 def test_nesting_is_a_setting(strict_server):

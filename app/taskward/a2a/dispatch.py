@@ -16,7 +16,7 @@ from fastapi.responses import StreamingResponse
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.routing import Route
 
-from taskward.a2a import numbers, versions
+from taskward.a2a import numbers, stand_ins, versions
 from taskward.a2a.handler import Handler
 from taskward.a2a.incoming import IncomingRequest
 from taskward.domain.refusals import Refusal
@@ -108,7 +108,7 @@ async def _dispatch(
     request = Request(
         {**incoming.http.request.scope, "path_params": names, "incoming": incoming}, bodies.replay(body)
     )
-    replying = asyncio.ensure_future(endpoint(request))
+    replying = asyncio.ensure_future(_reply(incoming, endpoint, request))
     try:
         while not (await asyncio.wait([replying], timeout=_PING_SECONDS))[0]:
             if incoming.accepted:
@@ -125,20 +125,38 @@ async def _dispatch(
             await events.aclose()
             raise incoming.failure
         return EventSourceResponse(_resumed(incoming, first, events), ping=_PING_SECONDS)
-    body = _cleaned(incoming, bytes(reply.body))
     if incoming.failure is not None:
         raise incoming.failure
-    return Response(body, 400 if reply.status_code == 500 else reply.status_code, media_type=reply.media_type)
+    return reply
+
+
+async def _reply(
+    incoming: IncomingRequest, endpoint: Callable[[Request], Awaitable[Response]], request: Request
+) -> Response:
+    async def cleaned() -> Response:
+        reply = await endpoint(request)
+        if isinstance(reply, EventSourceResponse):
+            return reply
+        status = 400 if reply.status_code == 500 else reply.status_code
+        return Response(_cleaned(incoming, bytes(reply.body)), status, media_type=reply.media_type)
+
+    return await incoming.stepper.run(cleaned())
 
 
 async def _events(incoming: IncomingRequest, events: Any) -> AsyncGenerator[ServerSentEvent]:
     """Converts to one type the events of the SDK's four kinds of stream, which each use their own."""
-    async with aclosing(events):
-        async for event in events:
-            if isinstance(event, str):
-                event = {"data": event}
-            fields = event if isinstance(event, dict) else vars(event)
-            yield ServerSentEvent(_cleaned(incoming, fields["data"]).decode(), event=fields.get("event"))
+
+    async def next_event() -> ServerSentEvent | None:
+        if (event := await anext(events, None)) is None:
+            return None
+        if isinstance(event, str):
+            event = {"data": event}
+        fields = event if isinstance(event, dict) else vars(event)
+        return ServerSentEvent(_cleaned(incoming, fields["data"]).decode(), event=fields.get("event"))
+
+    async with incoming.opened, aclosing(events):
+        while (event := await incoming.stepper.run(next_event())) is not None:
+            yield event
 
 
 async def _resumed(
@@ -157,7 +175,7 @@ async def _kept_alive(incoming: IncomingRequest, replying: asyncio.Future[Respon
         while not replying.done():
             yield b"\n"
             await asyncio.wait([replying], timeout=_PING_SECONDS)
-        yield _cleaned(incoming, bytes(replying.result().body))
+        yield bytes(replying.result().body)
         _log_late_failure(incoming)
     finally:
         replying.cancel()
@@ -172,7 +190,7 @@ def _log_late_failure(incoming: IncomingRequest) -> None:
 def _cleaned(incoming: IncomingRequest, text: bytes | str) -> bytes:
     """The SDK's reply with its integers restored, and a fixed message in place of an exception's text."""
     if incoming.explained or msgspec.json.decode(text, type=_ErrorField).error is None:
-        return json_lines.escape(numbers.rewritten(text))
+        return json_lines.escape(stand_ins.filled(numbers.rewritten(text)))
     whole = msgspec.json.decode(text)
     error = whole["error"]
     if incoming.reached:

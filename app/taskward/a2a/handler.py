@@ -57,7 +57,10 @@ class Handler(RequestHandler):
             )
             conversation = await self._accept(params, incoming)
             if not params.configuration.return_immediately and not waits_for_caller(conversation.head.state):
-                conversation = await wait_for_pause(incoming.http.runtime, incoming.http.caller, conversation)
+                http = incoming.http
+                conversation = await incoming.wait_for(
+                    wait_for_pause, http.runtime, http.caller, conversation
+                )
             return replies.task(conversation, incoming.server_url, length)
 
     async def on_message_send_stream(
@@ -101,7 +104,7 @@ class Handler(RequestHandler):
             if params.status == pb.TASK_STATE_AUTH_REQUIRED:
                 return pb.ListTasksResponse(page_size=request.limit)
             with_steps = length != 0
-            page, total = await incoming.http.run(conversations.list_latest, request, with_steps)
+            page, total = await incoming.run(conversations.list_latest, request, with_steps)
             return pb.ListTasksResponse(
                 tasks=[
                     replies.task(conversation, incoming.server_url, length, params.include_artifacts)
@@ -114,13 +117,13 @@ class Handler(RequestHandler):
 
     async def on_cancel_task(self, params: pb.CancelTaskRequest, context: ServerCallContext) -> pb.Task:
         with _serving(context, params, conflict=errors.TaskNotCancelableError) as incoming:
-            return replies.task(await incoming.http.run(conversations.cancel, params.id), incoming.server_url)
+            return replies.task(await incoming.run(conversations.cancel, params.id), incoming.server_url)
 
     async def on_create_task_push_notification_config(
         self, params: pb.TaskPushNotificationConfig, context: ServerCallContext
     ) -> pb.TaskPushNotificationConfig:
         with _serving(context, params) as incoming:
-            target = await incoming.http.run(
+            target = await incoming.run(
                 conversations.put_target, params.task_id, requests.target(params, incoming)
             )
             return replies.push_config(target, params.task_id)
@@ -130,7 +133,7 @@ class Handler(RequestHandler):
     ) -> pb.TaskPushNotificationConfig:
         # A 0.3 client may omit the config's id, so the required fields are not checked.
         with _serving(context, None if context.state["incoming"].legacy else params) as incoming:
-            target = await incoming.http.run(conversations.get_target, params.task_id, params.id)
+            target = await incoming.run(conversations.get_target, params.task_id, params.id)
             return replies.push_config(target, params.task_id)
 
     async def on_list_task_push_notification_configs(
@@ -139,7 +142,7 @@ class Handler(RequestHandler):
         with _serving(context, params) as incoming:
             if params.page_token:
                 raise invalid("pageToken", "is not one that this server gave; leave it out")
-            targets = await incoming.http.run(conversations.list_targets, params.task_id)
+            targets = await incoming.run(conversations.list_targets, params.task_id)
             configs = [replies.push_config(target, params.task_id) for target in targets]
             return pb.ListTaskPushNotificationConfigsResponse(configs=configs)
 
@@ -147,15 +150,15 @@ class Handler(RequestHandler):
         self, params: pb.DeleteTaskPushNotificationConfigRequest, context: ServerCallContext
     ) -> None:
         with _serving(context, params) as incoming:
-            await incoming.http.run(conversations.delete_target, params.task_id, params.id)
+            await incoming.run(conversations.delete_target, params.task_id, params.id)
 
     async def on_get_extended_agent_card(
         self, params: pb.GetExtendedAgentCardRequest, context: ServerCallContext
     ) -> pb.AgentCard:
         with _serving(context) as incoming:
             if incoming.to != BROADCAST:
-                return cards.card(await incoming.http.run(agents.get_agent, incoming.to), incoming.server_url)
-            everyone = (await incoming.http.run(agents.list_agents, PageRequest(limit=500))).items
+                return cards.card(await incoming.run(agents.get_agent, incoming.to), incoming.server_url)
+            everyone = (await incoming.run(agents.list_agents, PageRequest(limit=500))).items
             team = [each for each in everyone if each.active and each.kind is Kind.AGENT]
             return cards.card(agent=None, server_url=incoming.server_url, team=team)
 
@@ -169,23 +172,22 @@ class Handler(RequestHandler):
             call = incoming.http.bind(conversations.start, sent.new_task(incoming.to), target)
         if call.idempotency is None and incoming.options.deduplicate:
             call.idempotency = sent.idempotency(incoming.to)
-        conversation = (await incoming.http.runtime.run(call)).conversation
+        conversation = (await incoming.wait_for(incoming.http.runtime.run, call)).conversation
         assert conversation is not None
         incoming.accepted = True
         return conversation
 
     async def _read(self, incoming: IncomingRequest, task_id: str) -> Conversation:
-        return await incoming.http.run(conversations.read, task_id)
+        return await incoming.run(conversations.read, task_id)
 
     async def _updates(
         self, incoming: IncomingRequest, conversation: Conversation, *, until_asked: bool
     ) -> AsyncGenerator[replies.Update]:
-        async with aclosing(
-            follow_conversation(incoming.http.runtime, incoming.http.caller, conversation)
-        ) as later:
-            async for news in later:
-                for step in news.steps:
-                    for update in replies.updates(news, step, incoming.server_url):
-                        yield update
-                    if until_asked and waits_for_caller(step.entry.state):
-                        return
+        later = follow_conversation(incoming.http.runtime, incoming.http.caller, conversation)
+        incoming.opened.push_async_callback(later.aclose)
+        while (news := await incoming.wait_for(lambda: anext(later, None))) is not None:
+            for step in news.steps:
+                for update in replies.updates(news, step, incoming.server_url):
+                    yield update
+                if until_asked and waits_for_caller(step.entry.state):
+                    return

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from types import ModuleType
 
+import msgspec
 import structlog
 
 from taskward.a2a import addresses, numbers
@@ -12,6 +13,7 @@ from taskward.engine.outbox import OutboxSender
 from taskward.engine.runtime import Runtime
 from taskward.services.outbox import Delivery
 from taskward.services.tasks.pushes import PUSHES
+from taskward.web import heavy_work
 
 log = structlog.get_logger()
 
@@ -34,10 +36,14 @@ class Pusher:
         webhooks, replies = await asyncio.to_thread(_load)
         key = (target.id, target.url, target.legacy, delivery.event_id)
         accepted = self._accepted.pop(key, 0)
+        values = heavy_work.values_in(msgspec.json.encode(delivery.content))
         try:
+            payloads = await heavy_work.run(
+                values, lambda: numbers.restored(replies.notifications(delivery.content, target))
+            )
             async with asyncio.timeout(_SEND_SECONDS):
-                for payload in replies.notifications(delivery.content, target)[accepted:]:
-                    await webhooks.post(target, numbers.restored(payload), self._allow, self._resolve)
+                for payload in payloads[accepted:]:
+                    await webhooks.post(target, payload, self._allow, self._resolve)
                     accepted += 1
         except Exception as error:
             if target.failures == 0:

@@ -12,6 +12,7 @@ from a2a.utils.proto_utils import to_stream_response
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from taskward import wire
+from taskward.a2a import stand_ins
 from taskward.a2a.numbers import EXACT
 from taskward.domain.tasks.conversations import Conversation, Step, Target, context_of
 from taskward.wire import FILE_PREFIX, State
@@ -154,7 +155,10 @@ def _original_message(conversation: Conversation, origin: Any) -> pb.Message | N
     """The stored original of a message, or None if it is invalid. Any caller can write `metadata`."""
     message = pb.Message()
     try:
-        ParseDict(_portable(origin) if isinstance(origin, dict) else {}, message)
+        fields = _portable(origin) if isinstance(origin, dict) else {}
+        if isinstance(fields.get("parts"), list):
+            fields["parts"] = [stand_ins.in_reply(part) for part in fields["parts"]]
+        ParseDict(fields, message)
     except (ParseError, RecursionError):
         return None
     message.task_id, message.context_id = conversation.first.id, context_of(conversation.first)
@@ -193,7 +197,9 @@ def _part(artifact: wire.Artifact, server_url: str) -> pb.Part:
         return pb.Part(url=url, filename=artifact.name, media_type=artifact.media_type)
     if artifact.media_type == A2A_JSON and isinstance(artifact.data, dict):
         with suppress(ParseError, RecursionError):
-            if (part := ParseDict(_portable(artifact.data), pb.Part())).WhichOneof("content"):
+            if (part := ParseDict(stand_ins.in_reply(_portable(artifact.data)), pb.Part())).WhichOneof(
+                "content"
+            ):
                 return part
     part = _data(artifact.data)
     part.media_type = part.media_type or artifact.media_type
@@ -202,7 +208,7 @@ def _part(artifact: wire.Artifact, server_url: str) -> pb.Part:
 
 def _data(value: Any) -> pb.Part:
     try:
-        return ParseDict({"data": _portable(value)}, pb.Part())
+        return ParseDict(stand_ins.in_reply({"data": _portable(value)}), pb.Part())
     except RecursionError:
         return pb.Part(text=msgspec.json.encode(value).decode(), media_type="application/json")
 

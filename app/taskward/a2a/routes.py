@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI, Request, Response
 
-from taskward.a2a import errors, versions
+from taskward.a2a import errors, stand_ins, versions
 from taskward.a2a.incoming import IncomingRequest
 from taskward.a2a.options import Options
+from taskward.a2a.stepping import Stepper
 from taskward.domain.content import parse_json
 from taskward.domain.names import canonical
 from taskward.domain.refusals import not_found
 from taskward.services.identity import agents
-from taskward.web import lazy_imports
+from taskward.web import heavy_work, lazy_imports
 from taskward.web.context import RequestContext
 from taskward.web.fast_routes import add_fast_route
 from taskward.web.identity import Authenticated
@@ -53,7 +54,7 @@ async def serve_card(request: Request) -> Response:
 
 
 async def serve_json_rpc(http: Authenticated) -> Response:
-    body, whole = await _body(http)
+    body, whole = await _body(http, json_rpc=True)
     fields = whole if isinstance(whole, dict) else {}
     if type(fields.get("id")) in (int, str):
         http.request.scope[errors.REQUEST_ID] = fields["id"]
@@ -63,20 +64,31 @@ async def serve_json_rpc(http: Authenticated) -> Response:
 
 
 async def serve_rest(http: Authenticated) -> Response:
-    body, whole = await _body(http)
+    body, whole = await _body(http, json_rpc=False)
     path = "/" + http.path("operation").strip("/")
     incoming = _incoming(http, whole or dict(http.request.query_params), legacy=path.startswith("/v1/"))
     reply: Response = await (await lazy_imports.load("taskward.a2a.dispatch")).rest(incoming, path, body)
     return reply
 
 
-async def _body(http: RequestContext) -> tuple[bytes, Any]:
+async def _body(http: RequestContext, *, json_rpc: bool) -> tuple[bytes, Any]:
     """The body, encoded again and parsed, so that the SDK reads only JSON that passed REST's limits."""
     limits = http.runtime.database.limits
     raw = await http.raw_body()
-    whole = parse_json(raw, limits.nesting) if raw.strip() else None
+    whole = await heavy_work.run(http.values, parse_json, raw, limits.nesting) if raw.strip() else None
     http.fingerprint_body_as(whole.get("params", whole) if isinstance(whole, dict) else whole)
-    return msgspec.json.encode(whole) if raw.strip() else b"", whole
+    shown = (
+        await heavy_work.run(http.values, _lightened, whole, json_rpc)
+        if http.values > heavy_work.FEW
+        else whole
+    )
+    return msgspec.json.encode(shown) if raw.strip() else b"", whole
+
+
+def _lightened(whole: Any, json_rpc: bool) -> Any:
+    if json_rpc and isinstance(whole, dict) and "params" in whole:
+        return whole | {"params": stand_ins.in_request(whole["params"])}
+    return stand_ins.in_request(whole)
 
 
 def _incoming(http: RequestContext, params: Any, *, legacy: bool) -> IncomingRequest:
@@ -86,4 +98,6 @@ def _incoming(http: RequestContext, params: Any, *, legacy: bool) -> IncomingReq
         to = BROADCAST if name is None else canonical(name)
     except ValueError:
         raise not_found("agent", str(name)) from None
-    return IncomingRequest(http, request.app.state.a2a, to, server_url(request), legacy, params)
+    return IncomingRequest(
+        http, request.app.state.a2a, to, server_url(request), legacy, params, Stepper(http.values)
+    )

@@ -3,20 +3,23 @@
 import asyncio
 import hmac
 import threading
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
 from taskward.calls import authorization
 from taskward.calls.service import Call
+from taskward.domain.fields import PageRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller, token_hash
 from taskward.domain.names import ADMIN
 from taskward.domain.refusals import Unavailable
 from taskward.engine import presence
 from taskward.engine.group_read import GroupReader
+from taskward.engine.memory import Memory
 from taskward.engine.metrics import Metrics
 from taskward.engine.rate_limit import RateLimit
 from taskward.engine.readiness import Readiness
@@ -33,6 +36,8 @@ R = TypeVar("R")
 
 # Connections that readers leave free, for the writer, the timers and the watcher.
 RESERVED_CONNECTIONS = 3
+# Of one kind of list. A page may take 16 MiB several times over, and must not take every reader either.
+_PAGES_AT_ONCE = 2
 _STOP_SECONDS = 1
 _TOO_SLOW = "too slow"
 _ADMIN = Caller(ADMIN, Kind.OPERATOR)
@@ -51,6 +56,7 @@ class Runtime:
         self.database = database
         self.public_url = public_url and public_url.rstrip("/")
         self.metrics = Metrics()
+        self.memory = Memory()
         self.waiters = Waiters(database.presence)
         self.metrics.waiters.set_function(lambda: len(self.waiters))
         self._admin_hash = token_hash(admin_token.encode(errors="surrogateescape"))
@@ -61,7 +67,13 @@ class Runtime:
         self._timers = TimerThread(database, schedule or Schedule())
         self._rate_limit = RateLimit(rate_limit)
         self._callers: dict[str, Caller] = {}
-        self._readers = ThreadPoolExecutor(max(1, database.pool_size - RESERVED_CONNECTIONS), "reader")
+        readers = max(1, database.pool_size - RESERVED_CONNECTIONS)
+        self._readers = ThreadPoolExecutor(readers, "reader")
+        # A turn lasts until the loop has the result, so results don't pile up while the loop is busy.
+        self._read_turns = asyncio.Semaphore(readers)
+        self._page_turns: dict[object, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_PAGES_AT_ONCE)
+        )
         self._group_reader = GroupReader(database, self._readers)
         self._watcher_thread = ThreadPoolExecutor(1, "watcher")
         # A database that hangs without closing its connections must not hang callers too.
@@ -136,7 +148,10 @@ class Runtime:
         return await committed
 
     async def read(self, job: Callable[[Transaction], R]) -> R:
-        return await self._read_in(self._readers, job)
+        # Those ahead give up sooner, so the wait for a turn needs no time limit of its own.
+        deadline = asyncio.get_running_loop().time() + self._patience
+        async with self._page_turn(job), self._read_turns:
+            return await self._read_in(self._readers, job, deadline)
 
     async def read_with_others(self, call: Call[R]) -> R:
         """Reads in a snapshot that is shared with other requests which the same commit woke."""
@@ -145,15 +160,25 @@ class Runtime:
     async def write(self, job: Callable[[Transaction], R], size: int = 0) -> R:
         return await self.writer.submit(job, size)
 
-    async def _read_in(self, pool: ThreadPoolExecutor, job: Callable[[Transaction], R]) -> R:
-        return await self._in_time(asyncio.get_running_loop().run_in_executor(pool, self._read_now, job))
+    def _page_turn(self, job: object) -> AbstractAsyncContextManager[None]:
+        if isinstance(job, Call) and any(isinstance(each, PageRequest) for each in job.args):
+            return self._page_turns[job.service]
+        return nullcontext()
+
+    async def _read_in(
+        self, pool: ThreadPoolExecutor, job: Callable[[Transaction], R], deadline: float | None = None
+    ) -> R:
+        return await self._in_time(
+            asyncio.get_running_loop().run_in_executor(pool, self._read_now, job), deadline
+        )
 
     def _read_now(self, job: Callable[[Transaction], R]) -> R:
         with self.database.read() as tx:
             return job(tx)
 
-    async def _in_time(self, outcome: asyncio.Future[R]) -> R:
-        timer = outcome.get_loop().call_later(self._patience, self._give_up, outcome)
+    async def _in_time(self, outcome: asyncio.Future[R], deadline: float | None = None) -> R:
+        loop = outcome.get_loop()
+        timer = loop.call_at(deadline or loop.time() + self._patience, self._give_up, outcome)
         try:
             return await outcome
         except asyncio.CancelledError as cancelled:

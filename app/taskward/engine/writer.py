@@ -4,8 +4,8 @@ import asyncio
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from taskward.calls.group_commit import Job, Outcome, commit_together, settle
@@ -49,7 +49,7 @@ class Writer:
         self._finished: deque[tuple[int, list[_Entry], list[Outcome]]] = deque()
         # Only the loop's thread uses these. `_waiting` is the group being committed, and then the queue.
         self._waiting: deque[_Entry] = deque()
-        self._bytes = self._items = self._arriving_bytes = 0
+        self._bytes = self._items = 0
         self._committed_at = self._loop.time()
         self._stalled = False
         self._holding: asyncio.TimerHandle | None = None
@@ -81,21 +81,6 @@ class Writer:
         if not self._has_work.is_set():
             self._has_work.set()
         return future
-
-    @contextmanager
-    def room_for(self, size: int) -> Iterator[None]:
-        """Reserves memory for a large body while it is read, or refuses it before any of it is read.
-
-        Its room is not taken from small writes, or slow uploads would shut out heartbeats.
-        """
-        taken = self._bytes + self._arriving_bytes
-        if taken and taken + size > _MAX_WAITING_BYTES:
-            raise Unavailable("too many large requests are waiting")
-        self._arriving_bytes += size
-        try:
-            yield
-        finally:
-            self._arriving_bytes -= size
 
     async def stop(self, patience: float) -> None:
         self._stopping = True

@@ -13,6 +13,7 @@ from taskward.domain.identity.authority import Action
 from taskward.domain.refusals import Refusal, Unavailable
 from taskward.mcp import cancellation, errors
 from taskward.web import json_rpc, lazy_imports
+from taskward.web.bodies import give_back_room
 from taskward.web.context import RequestContext
 from taskward.web.fast_routes import add_fast_route
 from taskward.web.identity import Authenticated
@@ -51,7 +52,7 @@ async def serve(http: Authenticated) -> Response:
     answering = _answer_batch(http, message) if isinstance(message, list) else _answer(http, message, body)
     # It runs as a separate task, because the SDK's cancel scopes and `while_connected` would otherwise
     # both change one task's count of cancellations.
-    return await http.while_connected(asyncio.ensure_future(answering))
+    return await http.while_connected(asyncio.ensure_future(answering), waits=False)
 
 
 async def _answer(http: RequestContext, message: Any, body: bytes) -> Response:
@@ -61,6 +62,7 @@ async def _answer(http: RequestContext, message: Any, body: bytes) -> Response:
     if method == "notifications/cancelled" and (cancelled := errors.id_in(params, "requestId")) is not None:
         await calls.cancel(http, cancelled)
     elif method == "tools/call" and request_id is not None and _field(params, "name") in cancellation.TOOLS:
+        give_back_room(http.request.scope)
         return await calls.run(http, request_id, ask_sdk)
     reply = await ask_sdk()
     if method == "initialize" and reply.status_code == 200:

@@ -16,7 +16,7 @@ from taskward.domain.refusals import Refusal, quoted
 from taskward.mcp import errors, replies
 from taskward.mcp.tool import Effect
 from taskward.mcp.tools import TOOLS
-from taskward.web import bodies, json_rpc
+from taskward.web import bodies, heavy_work, json_rpc
 from taskward.web.context import RequestContext
 from taskward.wire.text import json_lines
 
@@ -79,7 +79,9 @@ async def _call_tool(
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"There is no tool `{quoted(params.name)}`. List the tools.")
     try:
-        text, refused = replies.text(await TOOLS[params.name].call(state.http, params.arguments or {})), False
+        reply = await TOOLS[params.name].call(state.http, params.arguments or {})
+        values = heavy_work.values_in(msgspec.json.encode(reply))
+        text, refused = await heavy_work.run(values, replies.text, reply), False
     except Refusal as refusal:
         state.http.runtime.metrics.observe_problem(refusal.code)
         text, refused = replies.text(replies.refusal(refusal, state.http.caller)), True

@@ -19,6 +19,7 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.refusals import Refusal, invalid, quoted
 from taskward.mcp import leases
 from taskward.mcp.arguments import understood
+from taskward.web import heavy_work
 from taskward.web.context import RequestContext
 
 # Clients give up on a call after 60 seconds.
@@ -114,7 +115,9 @@ class Tool:
     async def call(self, http: RequestContext, arguments: dict[str, Any]) -> object:
         for action in self.actions:
             authority.require(http.caller, action)
-        request = self.parse(arguments, http.runtime.database.limits.nesting)
+        request = await heavy_work.run(
+            http.values, self.parse, arguments, http.runtime.database.limits.nesting
+        )
         http.fingerprint_body_as([self.name, arguments])
         if task_id := getattr(request, "task_id", None):
             await leases.renew(http, task_id, getattr(request, "fence", None))

@@ -23,6 +23,7 @@ from taskward.engine.runtime import Runtime
 from taskward.mcp import routes as mcp_routes
 from taskward.routers import ROUTES
 from taskward.server import docs_page, openapi
+from taskward.server.large_replies import LargeReplies
 from taskward.server.middleware import RequestMiddleware
 from taskward.server.public_path import PublicPath
 from taskward.web.fast_routes import add_fast_route
@@ -65,6 +66,7 @@ def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
     app.add_middleware(RouteIndex, api=app)
     app.add_exception_handler(HTTPException, _routing_error)
     app.add_middleware(RequestMiddleware, metrics=runtime.metrics)
+    app.add_middleware(LargeReplies, memory=runtime.memory)
     if path := urlsplit(runtime.public_url or "").path:
         app.add_middleware(PublicPath, api=app, path=path)
     return app

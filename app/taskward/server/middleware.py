@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from taskward.calls.problems import failure
 from taskward.domain.refusals import Refusal, Unavailable
 from taskward.engine.metrics import Metrics
+from taskward.web.bodies import ROOM, give_back_room
 from taskward.web.paths import routable
 from taskward.web.problems import REFUSE_WITH, problem_reply
 from taskward.wire import Code
@@ -34,11 +35,13 @@ class RequestMiddleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
+        scope[ROOM] = []
         started, status = time.perf_counter(), _NO_REPLY
 
         async def send_noting_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
+            give_back_room(scope)
             await send(message)
 
         try:
@@ -56,6 +59,7 @@ class RequestMiddleware:
                 self._metrics.observe_problem(refusal.code)
                 await scope.get(REFUSE_WITH, problem_reply)(refusal)(scope, receive, send_noting_status)
         finally:
+            give_back_room(scope)
             # Metrics and logs get the route's pattern, because the path and the query may be private.
             route = getattr(scope.get("route"), "path_format", "other")
             method = scope["method"] if scope["method"] in _METHODS else "other"

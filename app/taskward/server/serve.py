@@ -1,6 +1,7 @@
 """Migrates, serves, and stops promptly when told to."""
 
 import asyncio
+import ctypes
 import gc
 import os
 import socket
@@ -10,6 +11,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from types import FrameType
+from typing import cast
 
 import structlog
 import uvicorn
@@ -20,6 +22,7 @@ from taskward.domain.names import ADMIN
 from taskward.engine.runtime import Runtime
 from taskward.home import Home, write_line
 from taskward.server.app import create_app
+from taskward.server.connections import Connection
 from taskward.server.settings import BadSettings, Settings
 from taskward.services.identity.agents import ensure_admin
 from taskward.services.identity.sessions import issue_link
@@ -36,22 +39,26 @@ _DRAIN_SECONDS = 2
 # With a much shorter interval, switching threads costs more than it saves.
 _SWITCH_SECONDS = 0.002
 _THREADS_SECONDS = 0.5
-# Longer than proxies and clients keep an idle connection, so that they, and not the server, close it.
-_KEEP_ALIVE_SECONDS = 75
+_TICKS_A_SECOND = 10
+# Descriptors that connections leave free, for the database, spooled bodies and pushes: an eighth, or these.
+_SPARE_DESCRIPTORS = 64
+_M_MMAP_THRESHOLD = -3
+_OWN_MAPPING_BYTES = 1024 * 1024
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: FastAPI, runtime: Runtime, url: str) -> None:
+    def __init__(self, app: FastAPI, runtime: Runtime, url: str, descriptors: int) -> None:
+        most = max(descriptors // 2, descriptors - max(_SPARE_DESCRIPTORS, descriptors // 8))
         config = uvicorn.Config(
             app,
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=cast(type[Connection], partial(Connection, most=most)),
             ws="none",
             lifespan="on",
             backlog=_BACKLOG,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         super().__init__(config)
@@ -68,6 +75,12 @@ class _Server(uvicorn.Server):
         with suppress(OSError):  # A replica with its token from the environment needs no writable home.
             write_line(Home.locate().server_url, self._url)
         log.info("serving", url=self._url, database=self._runtime.database.dialect.location)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SECOND == 0:
+            for connection in list(self.server_state.connections):
+                cast(Connection, connection).tick()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Long polls answer now and streams end, so that only short requests are left to drain.
@@ -90,7 +103,8 @@ def serve(settings: Settings, host: str, port: int) -> None:
     database = settings.open_database()
     migrate(database)
     when_free(partial(_ensure_admin, database))
-    _allow_many_connections()
+    descriptors = _allow_many_connections()
+    _return_large_blocks()
     sys.setswitchinterval(_SWITCH_SECONDS)
     runtime = Runtime(
         database,
@@ -102,7 +116,8 @@ def serve(settings: Settings, host: str, port: int) -> None:
     with _listen(host, port) as listener:
         if sys.stderr.isatty():
             _print_dashboard_link(database, admin_token, runtime.public_url or _local_url(listener))
-        _Server(create_app(runtime, settings.a2a_options()), runtime, _local_url(listener)).run([listener])
+        app = create_app(runtime, settings.a2a_options())
+        _Server(app, runtime, _local_url(listener), descriptors).run([listener])
     database.close()
     _exit_if_threads_hang()
 
@@ -153,10 +168,21 @@ def _local_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _allow_many_connections() -> None:
+def _return_large_blocks() -> None:
+    """glibc would learn to keep freed blocks of up to 32 MiB, apart for each thread that ever used one."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
+
+
+def _allow_many_connections() -> int:
     """Each long poll and stream holds a socket, and the usual soft limit is a thousand or fewer."""
+    allowed = 65_536
     with suppress(ImportError, ValueError, OSError):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+        wanted, allowed = max(soft, min(hard, allowed)), soft
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        allowed = wanted
+    return allowed

@@ -17,8 +17,8 @@ from taskward.domain import fields
 from taskward.domain.content import parse_batch, parse_json
 from taskward.domain.identity.caller import Caller, token_hash
 from taskward.engine.runtime import Runtime
-from taskward.web import idempotency
-from taskward.web.bodies import BodyReader
+from taskward.web import heavy_work, idempotency
+from taskward.web.bodies import BodyReader, give_back_room
 from taskward.web.origins import server_url
 from taskward.web.queries import parse_query
 
@@ -43,7 +43,9 @@ class RequestContext:
         self.caller = caller
         self._headers = headers
         self._json: Any = None
-        self._body = BodyReader(request.receive, int(headers.get(b"content-length", 0)))
+        self._body = BodyReader(request.scope, request.receive, int(headers.get(b"content-length", 0)))
+        # About how many values its JSON has, once the body has been read.
+        self.values = 0
         self._query_read = False
         self._key_suffix = ""
         self._call: Call[Any] | None = None
@@ -68,20 +70,21 @@ class RequestContext:
         """The body as JSON, whatever its content type says. An empty one has no fields."""
         limits = self.runtime.database.limits
         raw = await self.raw_body()
-        self._json = parse_json(_or_empty(raw), limits.nesting)
+        self._json = await heavy_work.run(self.values, parse_json, _or_empty(raw), limits.nesting)
         return shape.parse(self._json)
 
     async def items(self, shape: type[fields.Request], field: str) -> list[Any]:
         """The unvalidated items of a batch, with a `Refusal` in place of each that can't be parsed."""
-        self._json = parse_batch(
-            _or_empty(await self.raw_body()), field, self.runtime.database.limits.nesting
-        )
+        raw, nesting = _or_empty(await self.raw_body()), self.runtime.database.limits.nesting
+        self._json = await heavy_work.run(self.values, parse_batch, raw, field, nesting)
         items: list[Any] = getattr(shape.parse(self._json), field)
         return items
 
     async def raw_body(self) -> bytes:
         """The whole body, within the size limit that all four APIs share."""
-        return await self._body.read(self.runtime)
+        raw = await self._body.read(self.runtime)
+        self.values = heavy_work.values_in(raw)
+        return raw
 
     def stream(self, limit: int, setting: str) -> AsyncIterator[bytes]:
         """The body in parts, as it arrives. A refusal names `setting` as the source of the limit."""
@@ -125,8 +128,10 @@ class RequestContext:
     async def run(self, service: Service[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         return await self.runtime.run(self.bind(service, *args, **kwargs))
 
-    async def while_connected(self, work: Awaitable[R]) -> R:
+    async def while_connected(self, work: Awaitable[R], *, waits: bool = True) -> R:
         """Cancels the work if the caller disconnects, so that no task or lock goes to an absent caller."""
+        if waits:
+            give_back_room(self.request.scope)
         working = asyncio.current_task()
         assert working is not None
 
