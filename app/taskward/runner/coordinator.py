@@ -21,7 +21,7 @@ from taskward.client.errors import (
     UnexpectedReply,
 )
 from taskward.git.program import GitError
-from taskward.runner import accounts, coordinator_prompt, guard, log_folders, logs
+from taskward.runner import accounts, coordinator_digest, coordinator_prompt, guard, log_folders, logs
 from taskward.runner.agents import invocations, stalls
 from taskward.runner.agents.spec import AgentSpec
 from taskward.runner.background import in_background
@@ -201,7 +201,9 @@ class Coordinator:
                 tempfile.TemporaryDirectory(prefix="taskward-", ignore_cleanup_errors=True) as scratch,
             ):
                 stdout, stderr, prompt = folder / "stdout.log", folder / "stderr.log", folder / "prompt.md"
-                prompt.write_text(await self._prompt(turn, agent), encoding="utf-8")
+                tasks_file = folder / "tasks.jsonl"
+                tasks_file.write_bytes(coordinator_digest.task_lines(turn.observation))
+                prompt.write_text(await self._prompt(turn, agent, tasks_file), encoding="utf-8")
                 environment = self._environment(turn, folder, denials := Path(scratch, "denials"))
                 environment[outcomes.VARIABLE] = str(outcome_file := Path(scratch, "outcome.json"))
                 environment |= metering.environment
@@ -229,7 +231,7 @@ class Coordinator:
             return _Result(f"The command could not be run: {error}")
         return _Result(fault and f"{fault} The logs are in {folder}{ends}", notes, watch.finding is not None)
 
-    async def _prompt(self, turn: OpenedTurn, agent: AgentSpec) -> str:
+    async def _prompt(self, turn: OpenedTurn, agent: AgentSpec, tasks_file: Path) -> str:
         instructions = {"Your standing instructions": agent.instructions} if agent.instructions else {}
         return coordinator_prompt.as_text(
             turn,
@@ -237,6 +239,7 @@ class Coordinator:
             driven=agent.cli is not None,
             in_checkout=self.workplace is not None,
             wakes_for_all=(await self.client.get_run(self.run_id)).wake is not Wake.DECISIONS,
+            tasks_file=str(tasks_file),
         )
 
     def _environment(self, turn: OpenedTurn, folder: Path, denials: Path) -> dict[str, str]:

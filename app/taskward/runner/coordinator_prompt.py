@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from taskward.runner import logs
+from taskward.runner import coordinator_digest, logs
 from taskward.wire import OpenedTurn
 from taskward.wire.text import json_lines
 from taskward.wire.text.readable import readable
@@ -119,7 +119,13 @@ _NEEDLESS = " A run in which nothing landed can't be delivered, so do the same i
 
 
 def as_text(
-    turn: OpenedTurn, guidance: Mapping[str, str], *, driven: bool, in_checkout: bool, wakes_for_all: bool
+    turn: OpenedTurn,
+    guidance: Mapping[str, str],
+    *,
+    driven: bool,
+    in_checkout: bool,
+    wakes_for_all: bool,
+    tasks_file: str,
 ) -> str:
     """`driven` says that a driver gives the model Taskward's tools, and takes its last message for notes."""
     seen, repository = turn.observation, turn.observation.repository
@@ -141,9 +147,11 @@ def as_text(
         code=" and the code in your working folder" if repository and in_checkout else "",
         needless=_NEEDLESS if repository else "",
     )
+    shown, left_out = coordinator_digest.fitted(seen, turn.triggers, tasks_file)
     facts = {
         "What is new": json_lines.encode(turn.triggers).decode(),
-        "Observation": json_lines.encode(seen).decode(),
+        **({"What the observation leaves out": left_out} if left_out else {}),
+        "Observation": json_lines.encode(shown).decode(),
     }
     parts = [f"# Coordinate run {turn.run_id}", _ROLE.format(number=turn.number, leave=leave)]
     for heading, text in [*sections.items(), *guidance.items(), *facts.items()]:

@@ -73,3 +73,15 @@ def test_a_dependency_that_landed_is_named_by_its_commit_and_not_by_its_patch():
 def test_only_a_run_with_a_repository_tells_its_base():
     assert "`git log abc..HEAD`" in prompts.as_text(TASK, replace(BRIEFING, base="abc"))
     assert "git log" not in prompts.as_text(TASK, BRIEFING)
+
+
+def test_the_results_of_500_dependencies_share_one_budget():
+    done = [replace(TASK, id=f"d{number}", output="x" * 20_000) for number in range(499)]
+    briefing = replace(BRIEFING, dependencies=[*done, replace(TASK, output="Short, and so whole")])
+
+    told = prompts.as_text(TASK, briefing)
+
+    assert len(told) < 300_000
+    assert told.count("cut: the whole is in the file $TASKWARD_TASK_FILE") == 499
+    assert "Short, and so whole" in told
+    assert json.loads(prompts.as_json(TASK, briefing))["dependencies"][0]["output"] == done[0].output

@@ -18,6 +18,8 @@ from taskward.wire.text.readable import readable_json
 
 _EARLIER_ATTEMPTS = 5
 _LONGEST_PART = 100_000
+_ALL_RESULTS = 200_000
+_LONGEST_TITLE = 200
 
 _PRINT_THE_RESULT = "Do the task, print its result on standard output, and exit with status 0."
 _SAY_THE_RESULT = """You work unattended: nobody reads your messages until you have finished, and any \
@@ -160,15 +162,31 @@ def _facts(task: Task, briefing: Briefing, situation: Situation) -> list[str]:
     parts += _section("Your standing instructions", situation.instructions)
     for heading, text in situation.guidance.items():
         parts += _section(heading, text)
-    for done in briefing.dependencies:
-        title = f"Result of a task that this one depends on: {done.subject or done.id}"
-        parts += _section(title, "It was removed from scope." if done.removed_from_scope else _outcome(done))
+    parts += _results(briefing.dependencies)
     for task_id in briefing.unreadable_dependencies:
         parts += _section(f"Missing: the result of task {task_id}", _UNREADABLE)
     for old in briefing.earlier_attempts:
         parts += _section(
             f"Attempt {old.attempt}, by {old.assignee or 'nobody'}", _attempt(old, task, briefing)
         )
+    return parts
+
+
+def _results(dependencies: list[Task]) -> list[str]:
+    """They share one budget. Short ones stay whole, and leave their room to the long ones."""
+    results = [
+        "It was removed from scope." if done.removed_from_scope else _outcome(done) for done in dependencies
+    ]
+    left, room = _ALL_RESULTS, _LONGEST_PART
+    for fitted, size in enumerate(sorted(map(len, results))):
+        if size > (share := left // (len(results) - fitted)):
+            room = min(room, share)
+            break
+        left -= size
+    parts = []
+    for done, result in zip(dependencies, results, strict=True):
+        title = f"Result of a task that this one depends on: {(done.subject or done.id)[:_LONGEST_TITLE]}"
+        parts += _section(title, result, room)
     return parts
 
 
@@ -242,12 +260,12 @@ def _result(task: Task) -> str:
     return _paragraphs(parts)
 
 
-def _section(title: str, content: object) -> list[str]:
+def _section(title: str, content: object, room: int = _LONGEST_PART) -> list[str]:
     if content is None:
         return []
     text = _text(content)
-    if len(text) > _LONGEST_PART:
-        text = f"{text[:_LONGEST_PART]}\n[... cut: the whole is in the file $TASKWARD_TASK_FILE ...]"
+    if len(text) > room:
+        text = f"{text[:room]}\n[... cut: the whole is in the file $TASKWARD_TASK_FILE ...]"
     return [_paragraphs([f"## {_text(title)}", text])]
 
 
