@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from harness.servers import invalid, ok, refused, task_path, unique
@@ -164,3 +166,65 @@ def test_a_key_is_kept_for_a_day(clocked_server, key):
 @pytest.mark.only("sqlite")
 def test_a_key_too_long_to_keep_is_refused(planner, body):
     invalid(planner.post("/v1/tasks", json=body, headers={"Idempotency-Key": "k" * 9000}), "Idempotency-Key")
+
+
+def noise(size):
+    """Text that compresses badly, with characters that are escaped or take several bytes."""
+    return random.randbytes(size // 2).hex() + 'z"\\\x00é😀'
+
+
+def stored_bytes(server):
+    return int(server.sql("SELECT coalesce(sum(length(reply)), 0) FROM replies")[0][0])
+
+
+def test_the_keys_of_a_growing_task_share_its_bulk_and_each_gets_its_own_reply(
+    server, replica, planner, worker, body
+):
+    task = ok(planner.post("/v1/tasks", json=body | {"body": noise(50_000)}), 201)
+    ok(worker.move(task, "Working"))
+    before, sent = stored_bytes(server), []
+    for number in range(60):
+        change = {"artifacts": [{"name": f"a{number}", "mediaType": "text/plain", "text": noise(1000)}]}
+        request = {"json": change, "headers": {"Idempotency-Key": unique("key")}}
+        sent.append((request, worker.patch(task_path(task), **request)))
+    ok(worker.move(task, "Completed"))
+
+    # Whole replies take over 3 MB.
+    assert stored_bytes(server) - before < 450_000
+    elsewhere = replica.client(worker)
+    for request, first in sent:
+        again = elsewhere.patch(task_path(task), **request)
+        assert (again.status_code, again.content) == (200, first.content)
+
+
+def test_a_shared_part_lasts_as_long_as_its_last_key_and_then_goes(clocked_server, key):
+    planner, worker = clocked_server.agent(), clocked_server.agent()
+    body, early = {"to": worker.name, "body": noise(9000)}, {"Idempotency-Key": "early"}
+    ok(planner.post("/v1/tasks", json=body, headers=early), 201)
+    clocked_server.advance(2 * 3600)
+    task = ok(planner.post("/v1/tasks", json=body, headers=key), 201)
+    clocked_server.advance(24 * 3600 - 60)
+    until(
+        lambda: not clocked_server.sql("SELECT 1 FROM replies WHERE key LIKE ?", "% early"), "the first to go"
+    )
+
+    assert ok(planner.post("/v1/tasks", json=body, headers=key), 201) == task
+    clocked_server.advance(14 * 3600)
+    until(lambda: stored_bytes(clocked_server) == 0, "the parts to go")
+
+
+def test_a_batch_and_a_claim_share_the_bulk_of_their_tasks(
+    server, replica, planner, worker, queue, key, body
+):
+    items = [body | {"body": noise(40_000), "idempotencyKey": unique("item")} for _ in range(3)]
+    requests = [
+        (planner, "/v1/tasks/batch", {"tasks": items}),
+        (worker, "/v1/claims", {"queues": [queue], "limit": 3}),
+    ]
+    before = stored_bytes(server)
+    for caller, path, request in requests:
+        first = caller.post(path, json=request, headers=key)
+        assert len(first.content) > 120_000
+        assert ok(replica.client(caller).post(path, json=request, headers=key)) == ok(first)
+    # Whole replies take over 270 kB.
+    assert stored_bytes(server) - before < 210_000

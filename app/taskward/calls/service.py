@@ -136,7 +136,7 @@ class Call(Generic[R]):
         reply = self.service(tx, self.caller, *self.args, **self.kwargs)
         kept = self.service.remember(reply) if self.service.remember else reply
         if kept is not None or self.service.remember is None:
-            keys.add(tx, key, keys.Reply(self.idempotency.fingerprint, json_text(kept)))
+            keys.add(tx, key, keys.Reply(self.idempotency.fingerprint, json_text(kept)), kept)
         return reply
 
     def repeat(self, tx: Transaction, first: R) -> R:

@@ -1,24 +1,37 @@
-"""The first reply to each idempotency key."""
+"""The first reply to each idempotency key.
+
+The large parts of replies are rows of the same table, named by their content, and shared.
+"""
 
 import base64
 import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+import msgspec
 import sqlalchemy as sa
 
 from taskward.domain.limits import MIB
+from taskward.repository.idempotency import parts
 from taskward.repository.idempotency.tables import replies
 from taskward.storage.dialects import among
 from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
+from taskward.storage.values import json_text
 
 # Marks a compressed reply. No JSON text starts with this letter.
 _PACKED = "z"
+# Marks a reply that refers to parts, and a part. Neither starts any JSON text.
+_OUTLINE, _PART = "o", "p"
+# Only the keys of one period share a part. It is dated at the period's end, so it is forgotten after them
+# all, with no count of references.
+_PERIOD_MICROS = 12 * 3600 * 10**6
 _PACKED_SIZES = range(4096, 2 * MIB)
 _INSERT = RowWrite(replies)
 _USED = sa.select(replies.c.key).where(among(replies.c.key))
+_PARTS = sa.select(replies.c.key, replies.c.reply).where(among(replies.c.key))
 _BY_KEY = sa.select(replies.c.fingerprint, replies.c.reply).where(replies.c.key == sa.bindparam("key"))
 
 
@@ -29,6 +42,8 @@ class Reply(NamedTuple):
 
 # None stands for a key that is known to be unused.
 _CACHE = RowCache[str, Reply | None](replies)
+# Parts wait for the commit, so that one query tells for a whole group which of them are stored already.
+_WAITING = WeakKeyDictionary[Transaction, dict[str, str]]()
 
 
 def preload(tx: Transaction, keys: Iterable[str]) -> None:
@@ -44,16 +59,23 @@ def preload(tx: Transaction, keys: Iterable[str]) -> None:
 def get(tx: Transaction, key: str) -> Reply | None:
     if key not in _CACHE.entries(tx):
         rows = _CACHE.fetch(tx, _BY_KEY, {"key": key})
-        return next((Reply(fingerprint, _unpacked(text)) for fingerprint, text in rows), None)
+        return next((Reply(fingerprint, _joined(tx, _unpacked(text))) for fingerprint, text in rows), None)
     return _CACHE.entries(tx)[key]
 
 
-def add(tx: Transaction, key: str, reply: Reply) -> None:
+def add(tx: Transaction, key: str, reply: Reply, value: object = None) -> None:
+    """`value` is what the reply's text encodes. Given that, its large parts are shared with other replies."""
+    text, (outline, bulk) = reply.text, parts.split(reply.text, value)
+    if bulk:
+        period = _period(tx)
+        text = _OUTLINE + json_text([period, outline])
+        _WAITING.setdefault(tx, {}).update({_part_key(period, digest): part for digest, part in bulk.items()})
+        tx.before_commit(_store_parts, "")
     row = {
         "key": key,
         "created_at": tx.now_micros,
         "fingerprint": reply.fingerprint,
-        "reply": _packed(reply.text),
+        "reply": _packed(text),
     }
     _CACHE.put(tx, _INSERT, row, key, reply)
 
@@ -64,6 +86,33 @@ def amend(tx: Transaction, key: str, reply: Reply) -> None:
 
 def remove(tx: Transaction, key: str) -> None:
     tx.execute(replies.delete().where(replies.c.key == key))
+
+
+def _period(tx: Transaction) -> int:
+    return tx.now_micros // _PERIOD_MICROS
+
+
+def _part_key(period: int, digest: str) -> str:
+    # A caller's key starts with its name, so never with a tab.
+    return f"\t{period} {digest}"
+
+
+def _store_parts(tx: Transaction, _: str) -> None:
+    waiting, end = _WAITING.pop(tx, {}), (_period(tx) + 1) * _PERIOD_MICROS
+    for key in waiting.keys() - {key for (key,) in _CACHE.fetch_among(tx, _USED, waiting)}:
+        row = {"key": key, "created_at": end, "fingerprint": "", "reply": _packed(_PART + waiting[key])}
+        _CACHE.put(tx, _INSERT, row, key, Reply("", waiting[key]))
+
+
+def _joined(tx: Transaction, text: str) -> str:
+    if not text.startswith(_OUTLINE):
+        return text
+    period, outline = msgspec.json.decode(text[1:], type=tuple[int, list[str]])
+    wanted, waiting = [_part_key(period, digest) for digest in outline[1::2]], _WAITING.get(tx, {})
+    rows = _CACHE.fetch_among(tx, _PARTS, {key for key in wanted if key not in waiting})
+    stored = {key: _unpacked(part)[1:] for key, part in rows}
+    outline[1::2] = [waiting.get(key) or stored[key] for key in wanted]
+    return "".join(outline)
 
 
 def _packed(text: str) -> str:

@@ -130,5 +130,7 @@ def prune_events(tx: Transaction, cutoff: datetime) -> int:
 
 
 def forget_replies(tx: Transaction, cutoff: datetime) -> int:
-    old = sa.select(replies.c.key).where(replies.c.created_at <= micros(cutoff)).limit(_ROWS_AT_ONCE)
+    """The oldest go first, so that no reply outlives a part that it refers to."""
+    due = sa.select(replies.c.key).where(replies.c.created_at <= micros(cutoff))
+    old = due.order_by(replies.c.created_at).limit(_ROWS_AT_ONCE)
     return tx.execute(replies.delete().where(replies.c.key.in_(old)))
