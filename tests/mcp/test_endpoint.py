@@ -157,3 +157,20 @@ def test_the_limits_of_rest_hold_and_a_failure_shows_no_exception(start_server):
 
     reply = next(filter(None, (limited() for _ in range(500))))
     assert (error(reply, 429)["data"]["code"], reply.headers["retry-after"]) == ("rate_limited", "1")
+
+
+@pytest.mark.rule
+def test_only_a_tools_arguments_may_hold_very_many_values(planner, worker):
+    many = {"rows": list(range(11_000))}
+
+    def send(**more):
+        params = {
+            "name": "taskward_send_task",
+            "arguments": {"to": worker.name, "subject": "Go", "input": many},
+        }
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params | more}
+        return planner.post("/mcp", json=body)
+
+    assert ok(send(_meta=many), 413)["error"]["data"] == {"code": "too_large"}
+    ok(send())
+    assert [task["input"] for task in worker.walk("/v1/tasks", to=worker.name)] == [many]

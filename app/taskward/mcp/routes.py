@@ -12,7 +12,7 @@ from taskward.calls.problems import failure
 from taskward.domain.identity.authority import Action
 from taskward.domain.refusals import Refusal, Unavailable
 from taskward.mcp import cancellation, errors
-from taskward.web import json_rpc, lazy_imports
+from taskward.web import heavy_work, json_rpc, lazy_imports
 from taskward.web.bodies import give_back_room
 from taskward.web.context import RequestContext
 from taskward.web.fast_routes import add_fast_route
@@ -25,6 +25,8 @@ _METHODS = ["POST", "GET", "DELETE", "PUT", "PATCH", "OPTIONS"]
 # Only this revision has batches. It is also the one that a request with no version header is taken for.
 _WITH_BATCHES: Final = "2025-03-26"
 _LARGEST_BATCH: Final = 50
+# The SDK validates these on the event loop, one by one.
+_ENVELOPE_VALUES: Final = 10_000
 
 
 def register(app: FastAPI) -> None:
@@ -58,6 +60,9 @@ async def serve(http: Authenticated) -> Response:
 async def _answer(http: RequestContext, message: Any, body: bytes) -> Response:
     calls: cancellation.OpenCalls = http.request.app.state.mcp_calls
     request_id, method, params = errors.id_in(message), _field(message, "method"), _field(message, "params")
+    if http.values > _ENVELOPE_VALUES and _values_beside_arguments(message) > _ENVELOPE_VALUES:
+        detail = f"Beside a tool's arguments, a message may hold {_ENVELOPE_VALUES} JSON values. Send less."
+        return errors.for_refusal(Refusal(Code.TOO_LARGE, detail), request_id)
     ask_sdk = partial(_ask_sdk, http, body, request_id)
     if method == "notifications/cancelled" and (cancelled := errors.id_in(params, "requestId")) is not None:
         await calls.cancel(http, cancelled)
@@ -104,6 +109,12 @@ async def _answer_item(http: RequestContext, message: Any) -> Response:
         refusal = failure(error)
     # A notification gets no reply, even when it fails.
     return Response() if request_id is None else errors.for_refusal(refusal, request_id)
+
+
+def _values_beside_arguments(message: Any) -> int:
+    if isinstance(params := _field(message, "params"), dict) and message.get("method") == "tools/call":
+        message = message | {"params": params | {"arguments": None}}
+    return heavy_work.values_in(msgspec.json.encode(message))
 
 
 def _field(message: Any, name: str) -> Any:
