@@ -1,6 +1,6 @@
 """Reads, inserts and swaps tasks by id."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,14 +14,17 @@ from taskward.domain.tasks.task import Status, Task
 from taskward.repository.tasks import claimable_counts, task_rows
 from taskward.repository.tasks.tables import tasks
 from taskward.storage.dialects import KEY, Columns, Row, among
-from taskward.storage.paging import fitting
+from taskward.storage.paging import allowance, check_allowance, fitting
 from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
+from taskward.storage.values import json_text
 from taskward.wire import State
 
 _BY_IDS = sa.select(*task_rows.STORED).where(among(tasks.c.id))
 _LIGHT_BY_IDS = _BY_IDS.where(tasks.c.size <= LIGHT_BYTES)
+_FITTING_BY_IDS = _BY_IDS.where(tasks.c.size <= sa.bindparam("most"))
+_SIZES_BY_IDS = sa.select(tasks.c.size).where(among(tasks.c.id))
 _STATUSES_BY_IDS = sa.select(tasks.c.id, tasks.c.status).where(among(tasks.c.id))
 _WALK_ROWS = 500
 # A task is kept as its row until it is asked for, so that a row which can't be decoded fails alone.
@@ -61,9 +64,19 @@ _SWAP = RowWrite(
 def preload(tx: Transaction, task_ids: Iterable[str]) -> None:
     """Reads many tasks in one query."""
     wanted = _unread(tx, task_ids)
-    rows = CACHE.fetch_among(tx, _BY_IDS, wanted)
+    rows = _fetch(tx, wanted) if wanted else []
     tx.cached_bytes += sum(len(envelope) + len(work) for _, _, _, envelope, _, _, work in rows)
     CACHE.entries(tx).update(dict.fromkeys(wanted) | {row[0]: row for row in rows})
+
+
+def _fetch(tx: Transaction, task_ids: set[str]) -> Sequence[Any]:
+    """Only a task that is large or missing costs a read with an allowance more than one query."""
+    if (most := allowance.get()) is None:
+        return CACHE.fetch_among(tx, _BY_IDS, task_ids)
+    rows = CACHE.fetch(tx, _FITTING_BY_IDS, {"ids": json_text(list(task_ids)), "most": most})
+    if len(rows) < len(task_ids):
+        check_allowance(sum(size for (size,) in CACHE.fetch_among(tx, _SIZES_BY_IDS, task_ids)))
+    return rows
 
 
 def preload_light(tx: Transaction, task_ids: Iterable[str]) -> None:
