@@ -1,6 +1,7 @@
-"""Protobuf's conversions are slow, so those of large data must not run on the event loop."""
+"""Protobuf's conversions are slow, so large data must go around it, and be converted off the event loop."""
 
 import asyncio
+import gc
 import json
 import threading
 from collections import Counter
@@ -10,10 +11,9 @@ import pytest
 from google.protobuf import json_format
 
 from harness.servers import ok
-from taskward.a2a.stepping import Stepper, on_loop
+from taskward.a2a import numbers
 from taskward.engine.runtime import Runtime
 from taskward.server.app import create_app
-from taskward.web import heavy_work
 
 pytestmark = pytest.mark.anyio
 
@@ -21,52 +21,102 @@ TOKEN = "x" * 32
 DATA = {"rows": list(range(1500))}
 
 
+AT_ONCE = {"1.0": {"returnImmediately": True}, "0.3": {"blocking": False}}
+FORMS = {
+    "plain": ("1.0", "SendMessage", {"role": "ROLE_USER"}, {}),
+    "with an unknown field": ("1.0", "SendMessage", {"role": "ROLE_USER", "new": 1}, {}),
+    "0.3": ("0.3", "message/send", {"role": "user"}, {"kind": "data"}),
+}
+
+
 @pytest.fixture
 def converted(monkeypatch):
-    """Counts the values that are converted, by whether that was on the loop."""
+    """Counts the values that protobuf converts, and those that are copied on the event loop."""
     counts = Counter()
 
-    def count(owner, name):
+    def count(owner, name, kind):
         convert = getattr(owner, name)
 
         def counted(*arguments):
-            counts[threading.current_thread() is threading.main_thread()] += 1
+            counts[kind] += kind == "protobuf" or threading.current_thread() is threading.main_thread()
             return convert(*arguments)
 
         monkeypatch.setattr(owner, name, counted)
 
-    count(json_format._Parser, "_ConvertValueMessage")
-    count(json_format._Printer, "_ValueMessageToJsonObject")
+    count(json_format._Parser, "_ConvertValueMessage", "protobuf")
+    count(json_format._Printer, "_ValueMessageToJsonObject", "protobuf")
+    count(numbers, "_copy", "on the loop")
     return counts
 
 
-@pytest.mark.only("sqlite")
-async def test_large_data_is_converted_off_the_loop(world, converted):
+@pytest.fixture
+async def embedded(world):
+    """The runtime of an application in this process, and a function that calls it by JSON-RPC."""
     runtime = Runtime(world.database, admin_token=TOKEN)
     transport = httpx.ASGITransport(create_app(runtime))
-    headers = {"authorization": f"Bearer {TOKEN}", "a2a-version": "1.0"}
-    async with runtime.running(), httpx.AsyncClient(transport=transport, headers=headers) as client:
+    async with runtime.running(), httpx.AsyncClient(transport=transport) as client:
 
-        async def call(method, **params):
-            converted.clear()
-            body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-            reply = await client.post("http://localhost/a2a", json=body)
-            assert converted[True] == 0
-            assert len(DATA["rows"]) <= converted[False] < 50 * len(DATA["rows"])
-            return reply
+        async def call(version, method, content=None, **params):
+            content = content or json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+            headers = {"authorization": f"Bearer {TOKEN}", "a2a-version": version}
+            return await client.post("http://localhost/a2a", content=content, headers=headers)
 
-        # Unlike a part's data, its metadata has to pass through protobuf.
-        parts = [{"data": {"rows": DATA["rows"] * 50}, "metadata": DATA}]
-        message = {"messageId": "m", "role": "ROLE_USER", "parts": parts}
-        sent = await call("SendMessage", message=message, configuration={"returnImmediately": True})
-        task = sent.json()["result"]["task"]
-        assert task["history"][0]["parts"] == parts
-        assert (await call("GetTask", id=task["id"])).json()["result"] == task
-        assert (await call("ListTasks")).json()["result"]["tasks"][0]["history"] == task["history"]
-        await call("CancelTask", id=task["id"])
-        # The same message finds its task, which has ended, and so the stream ends too.
-        assert "TASK_STATE_CANCELED" in (await call("SendStreamingMessage", message=message)).text
-        assert "error" in (await call("SendMessage", message=message | {"role": None})).json()
+        yield runtime, call
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("form", FORMS)
+async def test_large_data_and_metadata_pass_neither_protobuf_nor_the_loop(embedded, converted, form):
+    (_, call), (version, method, fields, kind) = embedded, FORMS[form]
+    rows = {"rows": list(range(20_000))}
+    parts = [{"data": rows, "metadata": rows}]
+    message = {"messageId": "m", "parts": [parts[0] | kind], "metadata": rows} | fields
+    sent = await call(version, method, message=message, metadata=rows, configuration=AT_ONCE[version])
+    task_id = (result := sent.json()["result"]).get("task", result)["id"]
+    [said] = (await call("1.0", "GetTask", id=task_id)).json()["result"]["history"]
+    assert (said["parts"], said["metadata"]) == (parts, rows)
+    assert (await call("1.0", "ListTasks")).json()["result"]["tasks"][0]["history"] == [said]
+    assert (await call("0.3", "tasks/cancel", id=task_id)).json()["result"]["history"][0]["metadata"] == rows
+    assert converted["protobuf"] < 100
+    assert converted["on the loop"] == 0
+
+
+@pytest.mark.only("sqlite")
+async def test_a_request_with_endless_parts_or_an_endless_id_is_refused(embedded):
+    _, call = embedded
+
+    async def send(count):
+        message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": ",,,,,,"}] * count}
+        return await call("1.0", "SendMessage", message=message, configuration=AT_ONCE["1.0"])
+
+    assert len((await send(4000)).json()["result"]["task"]["history"][0]["parts"]) == 4000
+    assert (await send(6000)).status_code == 413
+    long_id = json.dumps({"jsonrpc": "2.0", "id": "i" * 1001, "method": "ListTasks"})
+    assert (await call("1.0", None, content=long_id)).status_code == 413
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("streams", [False, True], ids=["blocking", "stream"])
+@pytest.mark.parametrize("form", FORMS)
+async def test_a_send_that_waits_keeps_no_copy_of_its_message(embedded, form, streams):
+    (runtime, call), (version, method, fields, kind) = embedded, FORMS[form]
+    if streams:
+        method = "SendStreamingMessage" if version == "1.0" else "message/stream"
+    message = {"messageId": "m", "parts": [{"data": {"rows": "ROWS"}} | kind]} | fields
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}})
+    waiting = asyncio.ensure_future(call(version, None, content=body.replace('"ROWS"', str([0] * 43_210))))
+
+    def copies():
+        gc.collect()
+        return sum(type(each) is list and len(each) == 43_210 for each in gc.get_objects())
+
+    async with asyncio.timeout(30):
+        # A stream reads once more after it has begun to wait.
+        while not len(runtime.waiters) or copies():
+            await asyncio.sleep(0.01)
+    assert not waiting.done()
+    runtime.waiters.close()
+    assert "0,0,0" in (await waiting).text
 
 
 @pytest.mark.only("sqlite")
@@ -99,38 +149,19 @@ async def test_large_data_is_converted_off_the_loop(world, converted):
 def test_large_data_is_stored_and_returned_as_small_data_is(planner, worker, path, version, method, message):
     def send(filler):
         data = {"whole": 2.0, "large": 2**60, "odd": ["\u2028", None, {}, []], "filler": filler}
+        data |= {"value": [1.0], "data": {"data": {}, "more": 2**60}}
         at_once = {"returnImmediately": True} if version == "1.0" else {"blocking": False}
-        params = {"message": {"messageId": "m", **message(data)}, "configuration": at_once}
+        params = {"message": {"messageId": "m", "metadata": data, **message(data)}, "configuration": at_once}
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params} if method else params
         reply = ok(planner.post(f"/agents/{worker.name}{path}", json=body, headers={"a2a-version": version}))
         result = reply.get("result", reply)
         task = result.get("task", result)
         [sent] = task["history"]
-        both = [sent.get("parts") or sent["content"], worker.task(task["id"])["input"]]
+        stored = worker.task(task["id"])
+        both = [sent.get("parts") or sent["content"], sent["metadata"], stored["input"], stored["metadata"]]
         return json.dumps(both, sort_keys=True).replace(json.dumps(filler), "FILLER")
 
     assert send(DATA["rows"]) == send([7, 7])
-
-
-async def test_a_cancellation_during_a_step_in_a_thread_reaches_the_coroutine_after_it():
-    began, go_on, seen = threading.Event(), threading.Event(), []
-
-    async def convert():
-        began.set()
-        go_on.wait(60)
-        try:
-            await on_loop(asyncio.sleep(60))
-        except asyncio.CancelledError:
-            seen.append("cancelled")
-            raise
-
-    running = asyncio.ensure_future(Stepper(heavy_work.MANY).run(convert()))
-    await asyncio.to_thread(began.wait, 60)
-    running.cancel()
-    await asyncio.sleep(0)
-    go_on.set()
-    await asyncio.wait([running])
-    assert (running.cancelled(), seen) == (True, ["cancelled"])
 
 
 @pytest.mark.only("sqlite")

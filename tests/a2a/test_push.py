@@ -275,7 +275,7 @@ def test_the_connection_goes_to_the_vetted_address_and_past_any_proxy(new_receiv
             return await system(name, *rest, **options)
 
         asyncio.get_running_loop().getaddrinfo = getaddrinfo
-        await post(target, {}, ["localhost"], resolve)
+        await post(target, b"{}", ["localhost"], resolve)
 
     asyncio.run(send_with_no_other_resolver())
 

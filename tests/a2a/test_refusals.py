@@ -117,7 +117,7 @@ def spoilt(value):
     yield from (junk for junk in (None, -1, 10**400, "\0é", [[]], {"x": 1}) if junk != value)
     if isinstance(value, dict):
         yield from (value | {key: bad} for key in value for bad in spoilt(value[key]))
-    elif isinstance(value, list):
+    elif isinstance(value, list) and value:
         yield from ([bad, *value[1:]] for bad in spoilt(value[0]))
 
 

@@ -1,8 +1,11 @@
 """Large requests and replies take turns, wait on disk, or are refused."""
 
 import asyncio
+import gc
 import threading
+import tracemalloc
 import weakref
+from itertools import takewhile
 
 import pytest
 
@@ -11,12 +14,16 @@ from taskward.domain.fields import PageRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.limits import MIB
 from taskward.domain.refusals import Unavailable
+from taskward.domain.tasks.requests import TaskWait
 from taskward.engine import memory as memory_module
 from taskward.engine.memory import Memory
 from taskward.engine.runtime import Runtime
+from taskward.engine.spool import Spool
 from taskward.server.large_replies import LargeReplies
-from taskward.web import heavy_work
+from taskward.services.tasks import tasks
+from taskward.web import bodies, heavy_work, streaming
 from taskward.web.bodies import ROOM, BodyReader, give_back_room
+from taskward.web.waiting import polls
 
 pytestmark = pytest.mark.anyio
 
@@ -69,10 +76,11 @@ async def test_replies_that_nobody_reads_wait_on_disk():
         await go_on.wait()
         received.append(len(message.get("body", b"")))
 
-    replies = LargeReplies(app, Memory())
+    replies = LargeReplies(app, memory := Memory())
     sending = asyncio.gather(*(replies({}, None, send) for _ in range(4)))
     await asyncio.sleep(0)
-    assert len(held) == 2
+    assert len(held) == 0
+    assert not memory.buffer(12 * MIB)
     go_on.set()
     await sending
     assert sum(received) == 4 * len(body)
@@ -91,15 +99,114 @@ async def test_many_callers_of_one_list_leave_readers_for_the_others(world):
     assert await pages == [True] * 30
 
 
-async def test_long_conversions_have_a_short_queue_and_hold_up_no_shorter_one():
-    go_on, many = threading.Event(), heavy_work.MANY + 1
-    long = asyncio.gather(*(heavy_work.run(many, go_on.wait, 60) for _ in range(3)))
+async def test_long_conversions_hold_up_no_shorter_one():
+    go_on = threading.Event()
+    long = asyncio.ensure_future(heavy_work.run(heavy_work.MANY + 1, go_on.wait, 60))
     try:
         await asyncio.sleep(0)
         assert await heavy_work.run(heavy_work.MANY, go_on.is_set) is False
-        with pytest.raises(Unavailable):
-            heavy_work.admit(many)
     finally:
         go_on.set()
     await long
-    heavy_work.admit(many)
+
+
+async def test_large_tasks_are_read_in_turn_and_hold_up_no_small_one(world):
+    runtime = Runtime(world.database, admin_token="x" * 32)
+    large, small = world.send(body="x" * 6 * MIB), world.send()
+    began, go_on, inside = threading.Semaphore(0), threading.Event(), []
+
+    def slowly(tx):
+        inside.append(len(tasks.get_task(tx, world.callers["planner"], large.id).body))
+        began.release()
+        go_on.wait(60)
+
+    async with runtime.running():
+        reading = asyncio.gather(*(runtime.read(slowly) for _ in range(10)))
+        try:
+            await asyncio.to_thread(began.acquire, timeout=60)
+            assert (await runtime.run(world.call(tasks.get_task, "planner", small.id))).id == small.id
+            assert inside == [6 * MIB]
+        finally:
+            go_on.set()
+        await reading
+    assert inside == [6 * MIB] * 10
+
+
+@pytest.mark.only("sqlite")
+async def test_requests_that_are_woken_together_share_no_snapshot_for_large_tasks(world):
+    runtime = Runtime(world.database, admin_token="x" * 32)
+    ids = [world.send(body=body).id for body in ("x", "x", "x" * 50_000, "x" * 50_000)]
+    snapshot = reads(Action.READ_TASK)(lambda tx, caller, task_id: tasks.get_task(tx, caller, task_id) and tx)
+    together = (runtime.read_with_others(world.call(snapshot, "planner", each)) for each in ids)
+    used = await asyncio.gather(*together)
+    assert used[0] is used[1]
+    assert len(set(used)) == 3
+
+
+@pytest.mark.only("sqlite")
+async def test_a_long_poll_keeps_no_copy_of_a_large_task_while_it_waits(world):
+    runtime, task_id = Runtime(world.database, admin_token="x" * 32), world.send(input=[0] * 43_211).id
+    wait = TaskWait.parse({"wait": 60, "afterVersion": 1})
+    async with runtime.running():
+        call, answers = runtime.run, []
+
+        async def counted(each):
+            return (await call(each), answers.append(True))[0]
+
+        runtime.run = counted
+        waiting = asyncio.ensure_future(polls.task(runtime, world.callers["planner"], task_id, wait))
+        async with asyncio.timeout(30):
+            while not answers or any(type(each) is list and len(each) == 43_211 for each in gc.get_objects()):
+                gc.collect()
+                await asyncio.sleep(0.01)
+        runtime.waiters.close()
+        assert len((await waiting).input) == 43_211
+
+
+def test_at_the_cap_on_temporary_files_the_slowest_client_loses_its_own(monkeypatch):
+    monkeypatch.setattr(memory_module, "_IN_TRANSIT_BYTES", 0)
+    monkeypatch.setattr(memory_module, "_ON_DISK_BYTES", 2 * MIB)
+    memory, data = Memory(), b"x" * MIB
+    with Spool(memory) as reading, Spool(memory) as stalled, Spool(memory) as new:
+        reading.write(data)
+        stalled.write(data)
+        parts = reading.parts()
+        so_far = next(parts) + next(parts)
+        new.write(data)
+        assert so_far + b"".join(parts) == b"".join(new.parts()) == data
+        with pytest.raises(Unavailable):
+            next(stalled.parts())
+        with pytest.raises(Unavailable):
+            stalled.write(data)
+
+
+async def test_a_large_chunk_of_a_stream_waits_on_disk_and_no_ping_comes_inside_it():
+    memory, size = Memory(), 40 * MIB
+
+    async def chunks():
+        yield b"x" * size
+
+    tracemalloc.start()
+    try:
+        stream = streaming.in_parts(memory, streaming.with_pings(chunks(), b"", 0))
+        while not (first := await anext(stream)):
+            pass
+        assert tracemalloc.get_traced_memory()[0] < size / 2
+    finally:
+        tracemalloc.stop()
+    rest = [len(part) async for part in stream]
+    assert len(first) + sum(takewhile(bool, rest)) == size
+
+
+@pytest.mark.only("sqlite")
+async def test_under_another_server_a_body_that_stalls_is_refused(world, monkeypatch):
+    monkeypatch.setattr(bodies, "_READ_SECONDS", 0)
+    runtime = Runtime(world.database, admin_token="x" * 32)
+
+    async def receive():
+        await asyncio.sleep(0.001)
+        return {"type": "http.request", "body": b"{}"}
+
+    with pytest.raises(Unavailable):
+        await BodyReader({}, receive, 2).read(runtime)
+    assert await BodyReader({bodies.TIMED: True}, receive, 2).read(runtime) == b"{}"

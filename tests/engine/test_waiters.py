@@ -187,12 +187,15 @@ async def test_a_claim_that_waits_for_a_runs_tasks_learns_when_the_run_closes(wo
 async def test_a_blocking_send_hears_of_an_ending_that_came_before_it_began_to_wait(world, runtime, calls):
     for forgotten in (False, True):
         new = NewTask.parse({"to": "worker-1", "subject": "work"})
-        told = (await runtime.run(world.call(conversations.start, "planner", new, None))).conversation
+        told = (await runtime.run(world.call(conversations.start, "planner", new, None, True))).waits_from
         rejection = TaskChange.parse({"state": "Rejected"})
-        await runtime.run(world.call(tasks.change_task, "worker-1", told.head.id, rejection))
+        await runtime.run(world.call(tasks.change_task, "worker-1", told.head_id, rejection))
         if forgotten:
             runtime.waiters.skip_to(runtime.waiters.head)
-        assert (await wait_for_pause(runtime, world.callers["planner"], told)).head.state == "Rejected"
+        paused = wait_for_pause(
+            runtime, world.callers["planner"], told, lambda each: each.head.state.encode()
+        )
+        assert await paused == b"Rejected"
 
 
 @running

@@ -44,6 +44,13 @@ def card(agent: wire.Agent | None, server_url: str, team: list[wire.Agent] | Non
     )
 
 
+def values(agents: list[wire.Agent]) -> int:
+    """About how many JSON values the skills of these agents have."""
+    skills = [skill for agent in agents for skill in agent.skills]
+    lists = [part for each in skills if not isinstance(each, str) for part in (each.tags, each.examples)]
+    return 5 * len(skills) + sum(map(len, filter(None, lists)))
+
+
 def as_json(card: pb.AgentCard, protocol: str) -> dict[str, Any]:
     """Includes 0.3's fields unless 1.x is asked for, since clients of either version may name none."""
     return MessageToDict(card) if protocol.startswith("1.") else agent_card_to_dict(card)

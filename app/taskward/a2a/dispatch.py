@@ -1,26 +1,29 @@
-"""Passes a request to the SDK's dispatchers, and keeps exceptions' text out of their replies."""
+"""Finds out what a request asks for, and runs it.
 
-import asyncio
+The SDK reads every request but a plain send. No exception's text stays in the errors that it writes.
+"""
+
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
-import structlog
 from a2a.server.context import ServerCallContext
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder
 from fastapi import Request, Response
-from fastapi.responses import StreamingResponse
-from sse_starlette import EventSourceResponse, ServerSentEvent
+from sse_starlette import EventSourceResponse
 from starlette.routing import Route
 
-from taskward.a2a import numbers, stand_ins, versions
-from taskward.a2a.handler import Handler
-from taskward.a2a.incoming import IncomingRequest
+from taskward.a2a import errors, messages, operations, versions
+from taskward.a2a.bindings import Binding, a2a_error, frame
+from taskward.a2a.handler import Handler, Operation, Understood
+from taskward.a2a.incoming import NO_BODY, IncomingRequest
+from taskward.a2a.requests import IncomingMessage
+from taskward.a2a.stand_ins import StandIns
 from taskward.domain.refusals import Refusal
-from taskward.web import bodies
+from taskward.web import bodies, heavy_work
 from taskward.web.json_rpc import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -32,13 +35,15 @@ from taskward.web.paths import unescape
 from taskward.wire import Code
 from taskward.wire.text import json_lines
 
-log = structlog.get_logger()
+R = TypeVar("R")
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 # The SDK logs requests and their errors whole, and no log may hold a task's content.
 logging.getLogger("a2a").setLevel(logging.CRITICAL + 1)
 
-# The official client gives up after 5 silent seconds.
-_PING_SECONDS = 2
+_ENVELOPE = frozenset({"jsonrpc", "id", "method", "params"})
+# In the name of each method, and the path of each route, that the SDK serves to the end.
+_SERVED_BY_THE_SDK = "ushNotificationConfig"
 _VERSION_NOT_SUPPORTED = -32009
 _ERROR_MESSAGES = {
     PARSE_ERROR: "The body is not JSON.",
@@ -80,19 +85,35 @@ _REST = [
 ]
 
 
-async def json_rpc(incoming: IncomingRequest, body: bytes) -> Response:
-    return await _dispatch(incoming, _JSON_RPC.endpoint, body, {}, "application/json")
+async def json_rpc(incoming: IncomingRequest) -> Response:
+    request_id = incoming.http.request.scope.get(errors.REQUEST_ID)
+    method = incoming.body.get("method") if isinstance(incoming.body, dict) else None
+    is_send = (
+        method == "SendMessage" and incoming.body.keys() == _ENVELOPE and incoming.body["jsonrpc"] == "2.0"
+    )
+    return await _dispatch(
+        incoming,
+        Binding(True, incoming.legacy, request_id),
+        partial(_ask_sdk, incoming, _JSON_RPC.endpoint, {}),
+        is_send=is_send and request_id is not None,
+        by_the_sdk=isinstance(method, str) and _SERVED_BY_THE_SDK in method,
+    )
 
 
-async def rest(incoming: IncomingRequest, path: str, body: bytes) -> Response:
+async def rest(incoming: IncomingRequest, path: str) -> Response:
     known = False
     for route in _REST:
         if found := route.path_regex.match(path):
             known = True
             if incoming.http.request.method in (route.methods or ()):
                 names = {name: unescape(value) for name, value in found.groupdict().items()}
-                media_type = "application/json" if incoming.legacy else "application/a2a+json"
-                return await _dispatch(incoming, route.endpoint, body, names, media_type)
+                return await _dispatch(
+                    incoming,
+                    Binding(False, incoming.legacy, None),
+                    partial(_ask_sdk, incoming, route.endpoint, names),
+                    is_send=path == "/message:send",
+                    by_the_sdk=_SERVED_BY_THE_SDK in route.path,
+                )
     if known:
         raise Refusal(Code.METHOD_NOT_ALLOWED, "This A2A operation takes another HTTP method.")
     raise Refusal(Code.NOT_FOUND, "A2A has no such operation.")
@@ -100,97 +121,79 @@ async def rest(incoming: IncomingRequest, path: str, body: bytes) -> Response:
 
 async def _dispatch(
     incoming: IncomingRequest,
-    endpoint: Callable[[Request], Awaitable[Response]],
-    body: bytes,
-    names: dict[str, str],
-    media_type: str,
+    binding: Binding,
+    ask_sdk: Callable[[], Coroutine[Any, Any, Response]],
+    *,
+    is_send: bool,
+    by_the_sdk: bool,
 ) -> Response:
-    request = Request(
-        {**incoming.http.request.scope, "path_params": names, "incoming": incoming}, bodies.replay(body)
-    )
-    replying = asyncio.ensure_future(_reply(incoming, endpoint, request))
+    def understand() -> Operation | Response:
+        if incoming.http.values > heavy_work.FEW:
+            incoming.stand_ins = StandIns()
+            incoming.body = incoming.stand_ins.put_in(incoming.body)
+        if by_the_sdk:
+            return lambda incoming, binding: ask_sdk()
+        if is_send and (send := _plain_send(incoming)) is not None:
+            return send
+        try:
+            return _without_waiting(ask_sdk())
+        except Understood as understood:
+            return understood.operation
+
     try:
-        while not (await asyncio.wait([replying], timeout=_PING_SECONDS))[0]:
-            if incoming.accepted:
-                return StreamingResponse(_kept_alive(incoming, replying), media_type=media_type)
-    except BaseException:
-        replying.cancel()
-        raise
-    reply = replying.result()
+        outcome = await heavy_work.run(incoming.http.values, understand)
+        return outcome if isinstance(outcome, Response) else await outcome(incoming, binding)
+    except Refusal as refusal:
+        if (error := a2a_error(refusal)) is None:
+            raise
+        return binding.error_reply(error)
+
+
+def _plain_send(incoming: IncomingRequest) -> Operation | None:
+    if versions.requested(incoming.http.request) != "1.0" or not (
+        params := messages.plain_send(incoming.params)
+    ):
+        return None
+    sent, settings = (
+        IncomingMessage(params["message"], params.get("metadata", {})),
+        params.get("configuration", {}),
+    )
+    incoming.call = sent.call(incoming, None, blocking=not settings.get("returnImmediately"))
+    return partial(operations.send, length=settings.get("historyLength"))
+
+
+def _without_waiting(work: Coroutine[Any, Any, R]) -> R:
+    """The SDK waits for nothing before it calls the handler, so it can read a request in any thread."""
+    try:
+        work.send(None)
+    except StopIteration as finished:
+        result: R = finished.value
+        return result
+    work.close()
+    raise RuntimeError("the A2A SDK waited while it read a request")
+
+
+async def _ask_sdk(incoming: IncomingRequest, endpoint: Endpoint, names: dict[str, str]) -> Response:
+    # The body is encoded again, so that the SDK reads only JSON that passed REST's limits.
+    body = b"" if incoming.body is NO_BODY else msgspec.json.encode(incoming.body)
+    scope = {**incoming.http.request.scope, "path_params": names, "incoming": incoming}
+    reply = await endpoint(Request(scope, bodies.replay(body)))
     if isinstance(reply, EventSourceResponse):
-        events = _events(incoming, reply.body_iterator)
-        # A 0.3 stream starts before the handler runs. Wait for an event, so a refusal can set the status.
-        first = await anext(events)
-        if incoming.failure is not None:
-            await events.aclose()
-            raise incoming.failure
-        return EventSourceResponse(_resumed(incoming, first, events), ping=_PING_SECONDS)
+        # A stream of 0.3 starts before the handler is called. If it gets to an event, that is an error.
+        events: Any = reply.body_iterator
+        [event] = [each async for each in events]
+        text = frame(_cleaned(incoming, event["data"].encode()))
+    else:
+        text = _cleaned(incoming, bytes(reply.body))
     if incoming.failure is not None:
         raise incoming.failure
-    return reply
+    return Response(text, 400 if reply.status_code == 500 else reply.status_code, media_type=reply.media_type)
 
 
-async def _reply(
-    incoming: IncomingRequest, endpoint: Callable[[Request], Awaitable[Response]], request: Request
-) -> Response:
-    async def cleaned() -> Response:
-        reply = await endpoint(request)
-        if isinstance(reply, EventSourceResponse):
-            return reply
-        status = 400 if reply.status_code == 500 else reply.status_code
-        return Response(_cleaned(incoming, bytes(reply.body)), status, media_type=reply.media_type)
-
-    return await incoming.stepper.run(cleaned())
-
-
-async def _events(incoming: IncomingRequest, events: Any) -> AsyncGenerator[ServerSentEvent]:
-    """Converts to one type the events of the SDK's four kinds of stream, which each use their own."""
-
-    async def next_event() -> ServerSentEvent | None:
-        if (event := await anext(events, None)) is None:
-            return None
-        if isinstance(event, str):
-            event = {"data": event}
-        fields = event if isinstance(event, dict) else vars(event)
-        return ServerSentEvent(_cleaned(incoming, fields["data"]).decode(), event=fields.get("event"))
-
-    async with incoming.opened, aclosing(events):
-        while (event := await incoming.stepper.run(next_event())) is not None:
-            yield event
-
-
-async def _resumed(
-    incoming: IncomingRequest, first: ServerSentEvent, events: AsyncGenerator[ServerSentEvent]
-) -> AsyncIterator[ServerSentEvent]:
-    async with aclosing(events):
-        yield first
-        async for event in events:
-            yield event
-    _log_late_failure(incoming)
-
-
-async def _kept_alive(incoming: IncomingRequest, replying: asyncio.Future[Response]) -> AsyncIterator[bytes]:
-    """A blocking send may take hours. White space ahead of its JSON tells clients and proxies to wait."""
-    try:
-        while not replying.done():
-            yield b"\n"
-            await asyncio.wait([replying], timeout=_PING_SECONDS)
-        yield bytes(replying.result().body)
-        _log_late_failure(incoming)
-    finally:
-        replying.cancel()
-
-
-def _log_late_failure(incoming: IncomingRequest) -> None:
-    """Logs a failure that comes after the reply has begun, which the server's middleware never sees."""
-    if incoming.failure is not None and not isinstance(incoming.failure, Refusal):
-        log.error("a2a_reply_failed", exc_info=incoming.failure)
-
-
-def _cleaned(incoming: IncomingRequest, text: bytes | str) -> bytes:
-    """The SDK's reply with its integers restored, and a fixed message in place of an exception's text."""
+def _cleaned(incoming: IncomingRequest, text: bytes) -> bytes:
+    """The SDK's reply, with a fixed message in place of an exception's text."""
     if incoming.explained or msgspec.json.decode(text, type=_ErrorField).error is None:
-        return json_lines.escape(stand_ins.filled(numbers.rewritten(text)))
+        return json_lines.escape(text)
     whole = msgspec.json.decode(text)
     error = whole["error"]
     if incoming.reached:

@@ -1,72 +1,50 @@
-"""The state of one A2A request, which the routes, the dispatcher and the handler share."""
+"""The state of one A2A request, which the routes, the dispatcher and the operations share."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
-import msgspec
-
-from taskward.a2a import stand_ins
 from taskward.a2a.options import Options
-from taskward.a2a.stepping import Stepper, on_loop
-from taskward.calls.service import Service
-from taskward.web import heavy_work
+from taskward.a2a.stand_ins import StandIns
+from taskward.calls.service import Call
+from taskward.services.tasks.conversations import Accepted
 from taskward.web.context import RequestContext
-
-P = ParamSpec("P")
-R = TypeVar("R")
+from taskward.web.origins import server_url
 
 
-@dataclass
+@dataclass(slots=True)
 class IncomingRequest:
     http: RequestContext
     options: Options
     # The agent that the URL names, or `AGENT:*`.
     to: str
-    server_url: str
     # The caller speaks A2A 0.3.
     legacy: bool
-    # Its parameters as JSON, before the SDK has read them.
+    # The body's JSON, or `NO_BODY`, and the parameters in it, before the SDK has read them.
+    body: Any
     params: Any
-    stepper: Stepper
-    # What a stream has open on the event loop. The dispatcher closes it there.
-    opened: AsyncExitStack = field(default_factory=AsyncExitStack)
+    stand_ins: StandIns | None = None
+    # The write that a send asks for, from when it is understood until it is made.
+    call: Call[Accepted] | None = None
     # The SDK has read the request, and called the handler.
     reached: bool = False
-    # The handler has stored a message, and now only waits.
-    accepted: bool = False
     # The handler wrote the error's message, so the reply holds no exception's text.
     explained: bool = False
     # A failure that has no A2A error, and so is reported by the HTTP status.
     failure: Exception | None = None
 
-    async def run(self, service: Service[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        async def run() -> R:
-            found = self._weighed(await self.http.run(service, *args, **kwargs))
-            if not service.writes:
-                heavy_work.admit(self.stepper.values)
-            return found
-
-        return await on_loop(run())
-
-    async def wait_for(self, work: Callable[P, Awaitable[R]], *args: P.args, **kwargs: P.kwargs) -> R:
-        """The handler awaits nothing but this and `run`, since it may be running in a thread."""
-
-        async def weigh() -> R:
-            return self._weighed(await work(*args, **kwargs))
-
-        return await on_loop(weigh())
-
-    def _weighed(self, found: R) -> R:
-        """Notes how much the reply will have to convert."""
-        self.stepper.values = heavy_work.values_in(msgspec.json.encode(found))
-        large = self.stepper.values > heavy_work.FEW
-        self.stepper.context.run(stand_ins.set_aside.set, {} if large else None)
-        return found
+    def server_url(self) -> str:
+        return server_url(self.http.request)
 
     def raw(self, *path: str) -> Any:
         value = self.params
         for key in path:
             value = value.get(key) if isinstance(value, dict) else None
         return value
+
+    def forget_body(self) -> None:
+        """A send or a stream may go on for hours, and must not keep its request in memory."""
+        self.body = self.params = self.stand_ins = self.call = None
+        self.http.forget_body()
+
+
+NO_BODY = object()

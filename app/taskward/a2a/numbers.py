@@ -1,23 +1,40 @@
-"""Protobuf holds every number in data as a double, and writes 42 as 42.0. This writes it as 42 again."""
+"""A2A's data is protobuf's `Value`, which holds every number as a double, and writes 42 as 42.0."""
 
+from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 EXACT = 2**53
+# Protobuf spends up to three of its hundred levels on each level of JSON.
+_DEEPEST = 28
+_DEEPEST_SETTING = 200
 
 
-def _number(digits: str) -> int | float:
-    value = float(digits)
-    return int(value) if value.is_integer() and abs(value) <= EXACT else value
+def portable(value: Any) -> Any:
+    """A copy for a client. An integer that a double would round becomes a string.
 
-
-_decode = msgspec.json.Decoder(float_hook=_number).decode
-
-
-def rewritten(text: bytes | str) -> bytes:
-    return msgspec.json.encode(_decode(text))
+    It raises `RecursionError` if protobuf could not read the value for its depth.
+    """
+    return _copy(value, str, _DEEPEST)
 
 
 def restored(value: Any) -> Any:
-    return _decode(msgspec.json.encode(value))
+    """A copy with the numbers that protobuf would hold, and whole ones as integers again."""
+    return _copy(value, float, _DEEPEST_SETTING)
+
+
+def exact(value: Any) -> Any:
+    """The same, but no integer is rounded."""
+    return _copy(value, int, _DEEPEST_SETTING)
+
+
+def _copy(value: Any, inexact: Callable[[int], Any], levels_left: int) -> Any:
+    kind = type(value)
+    if levels_left < 0:
+        raise RecursionError
+    if kind is dict:
+        return {key: _copy(each, inexact, levels_left - 1) for key, each in value.items()}
+    if kind is list:
+        return [_copy(each, inexact, levels_left - 1) for each in value]
+    if kind is int and abs(value) > EXACT:
+        return inexact(value)
+    return int(value) if kind is float and value.is_integer() and abs(value) <= EXACT else value

@@ -2,18 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
-from types import ModuleType
 
 import msgspec
 import structlog
 
-from taskward.a2a import addresses, numbers
+from taskward.a2a import addresses
 from taskward.domain.tasks.conversations import Conversation, Target
 from taskward.engine.outbox import OutboxSender
 from taskward.engine.runtime import Runtime
 from taskward.services.outbox import Delivery
 from taskward.services.tasks.pushes import PUSHES
-from taskward.web import heavy_work
+from taskward.web import heavy_work, lazy_imports
 
 log = structlog.get_logger()
 
@@ -33,14 +32,12 @@ class Pusher:
 
     async def _send(self, delivery: Delivery[Target, Conversation]) -> bool:
         target = delivery.target
-        webhooks, replies = await asyncio.to_thread(_load)
+        webhooks = await lazy_imports.load("taskward.a2a.webhooks")
         key = (target.id, target.url, target.legacy, delivery.event_id)
         accepted = self._accepted.pop(key, 0)
         values = heavy_work.values_in(msgspec.json.encode(delivery.content))
         try:
-            payloads = await heavy_work.run(
-                values, lambda: numbers.restored(replies.notifications(delivery.content, target))
-            )
+            payloads = await heavy_work.run(values, webhooks.payloads, delivery.content, target)
             async with asyncio.timeout(_SEND_SECONDS):
                 for payload in payloads[accepted:]:
                     await webhooks.post(target, payload, self._allow, self._resolve)
@@ -55,10 +52,3 @@ class Pusher:
                 del self._accepted[next(iter(self._accepted))]
             return False
         return True
-
-
-def _load() -> tuple[ModuleType, ModuleType]:
-    """Imported at the first push, because they take a second to load."""
-    from taskward.a2a import replies, webhooks
-
-    return webhooks, replies

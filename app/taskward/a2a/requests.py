@@ -2,21 +2,27 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import msgspec
 from a2a.types import a2a_pb2 as pb
+from a2a.utils.proto_utils import validate_proto_required_fields
+from google.api.field_behavior_pb2 import REQUIRED, field_behavior  # type: ignore[import-untyped]
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 from pydantic import create_model
 
 from taskward.a2a import addresses, numbers
 from taskward.a2a.incoming import IncomingRequest
 from taskward.a2a.replies import STATES
-from taskward.calls.service import Idempotency
+from taskward.calls.service import Call, Idempotency
 from taskward.domain.fields import Flag, Request
 from taskward.domain.refusals import invalid
 from taskward.domain.tasks.conversations import FollowUp, NewTarget
 from taskward.domain.tasks.requests import NewTask, TaskPageRequest
+from taskward.services.tasks import conversations
+from taskward.services.tasks.conversations import Accepted
 from taskward.web.idempotency import for_content
 from taskward.wire import BROADCAST
 
@@ -41,7 +47,11 @@ class IncomingMessage:
 
     @classmethod
     def read(cls, params: pb.SendMessageRequest, incoming: IncomingRequest) -> "IncomingMessage":
-        message = MessageToDict(params.message)
+        message, metadata = (
+            numbers.restored(MessageToDict(each)) for each in (params.message, params.metadata)
+        )
+        if incoming.stand_ins is not None:
+            message, metadata = incoming.stand_ins.take_out([message, metadata])
         raw_parts = incoming.raw("message", "parts")
         # In 0.3's HTTP+JSON binding the parts have another name and form, so the raw JSON is not used.
         if not isinstance(raw_parts, list) or len(raw_parts) != len(params.message.parts):
@@ -55,8 +65,17 @@ class IncomingMessage:
                 raise invalid(f"message.parts.{number}", "has bytes that are not in base64")
             # Take the data from the raw JSON, because protobuf has rounded its large integers.
             if kind == "data" and "data" in raw and "data_part_compat" not in (raw.get("metadata") or {}):
-                message["parts"][number]["data"] = raw["data"]
-        return cls(numbers.restored(message), numbers.restored(MessageToDict(params.metadata)))
+                message["parts"][number]["data"] = numbers.exact(raw["data"])
+        return cls(message, metadata)
+
+    def call(self, incoming: IncomingRequest, target: NewTarget | None, *, blocking: bool) -> Call[Accepted]:
+        if task_id := self.message.get("taskId"):
+            call = incoming.http.bind(conversations.say, task_id, self.follow_up(), target, blocking)
+        else:
+            call = incoming.http.bind(conversations.start, self.new_task(incoming.to), target, blocking)
+        if call.idempotency is None and incoming.options.deduplicate:
+            call.idempotency = self.idempotency(incoming.to)
+        return call
 
     def new_task(self, to: str) -> NewTask:
         text, data = self._content()
@@ -76,7 +95,7 @@ class IncomingMessage:
 
     def follow_up(self) -> FollowUp:
         text, data = self._content()
-        context_id, approved = self.message.get("contextId"), self._options()["approved"]
+        context_id, approved = self.message.get("contextId"), self._options().get("approved")
         return FollowUp.parse(
             {
                 "message": text,
@@ -94,7 +113,7 @@ class IncomingMessage:
     def _options(self) -> dict[str, Any]:
         if not isinstance(options := self.metadata.get("taskward", {}), dict):
             raise invalid("metadata.taskward", "must be a JSON object")
-        return _Options.parse(options).model_dump(by_alias=True)
+        return _Options.parse(options).model_dump(by_alias=True) if options else {}
 
     def _content(self) -> tuple[str | None, Any]:
         texts = [part["text"] for part in self.message["parts"] if "text" in part]
@@ -133,13 +152,13 @@ def target(config: pb.TaskPushNotificationConfig, incoming: IncomingRequest) -> 
         "scheme": secret.scheme,
         "credentials": secret.credentials,
     }
-    where = {"url": config.url, "host": host, "legacy": incoming.legacy, "serverUrl": incoming.server_url}
+    where = {"url": config.url, "host": host, "legacy": incoming.legacy, "serverUrl": incoming.server_url()}
     return NewTarget.parse(where | {name: value for name, value in given.items() if value})
 
 
 def page(params: pb.ListTasksRequest, incoming: IncomingRequest) -> TaskPageRequest:
     # The SDK drops a status that it does not know, which would list everything.
-    states = [state for state, number in STATES.items() if params.status and number == params.status]
+    states = [state for state, name in STATES.items() if pb.TaskState.Value(name) == params.status]
     named = params.status or incoming.raw("status") not in (None, "", 0, "TASK_STATE_UNSPECIFIED")
     if named and not states and params.status != pb.TASK_STATE_AUTH_REQUIRED:
         raise invalid("status", "is not a task state; use one such as TASK_STATE_WORKING")
@@ -156,4 +175,29 @@ def page(params: pb.ListTasksRequest, incoming: IncomingRequest) -> TaskPageRequ
     }
     return TaskPageRequest.parse(
         fields | {"state": states, "limit": size, "to": None if incoming.to == BROADCAST else incoming.to}
+    )
+
+
+def check_required(message: Message) -> None:
+    """The SDK's own check is slow, so it runs only to report a missing field."""
+    if not _is_complete(message):
+        validate_proto_required_fields(message)
+
+
+def _is_complete(message: Message) -> bool:
+    given = message.ListFields()
+    if not _required(message.DESCRIPTOR) <= {field.name for field, _ in given}:
+        return False
+    return all(
+        isinstance(part, Message) and _is_complete(part)
+        for field, value in given
+        if field.message_type is not None and not field.message_type.full_name.startswith("google.protobuf.")
+        for part in ([value] if isinstance(value, Message) else value)
+    )
+
+
+@cache
+def _required(shape: Any) -> frozenset[str]:
+    return frozenset(
+        field.name for field in shape.fields if REQUIRED in field.GetOptions().Extensions[field_behavior]
     )

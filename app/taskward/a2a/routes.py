@@ -7,23 +7,24 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI, Request, Response
 
-from taskward.a2a import errors, stand_ins, versions
-from taskward.a2a.incoming import IncomingRequest
+from taskward.a2a import errors, versions
+from taskward.a2a.incoming import NO_BODY, IncomingRequest
 from taskward.a2a.options import Options
-from taskward.a2a.stepping import Stepper
 from taskward.domain.content import parse_json
 from taskward.domain.names import canonical
-from taskward.domain.refusals import not_found
+from taskward.domain.refusals import Refusal, not_found
 from taskward.services.identity import agents
 from taskward.web import heavy_work, lazy_imports
 from taskward.web.context import RequestContext
 from taskward.web.fast_routes import add_fast_route
 from taskward.web.identity import Authenticated
 from taskward.web.origins import server_url
-from taskward.wire import BROADCAST
+from taskward.wire import BROADCAST, Code
 
 _CARD = "/.well-known/agent-card.json"
 _REST_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+# A stream repeats it in every event.
+_LONGEST_ID = 1000
 
 
 def register(app: FastAPI, options: Options) -> None:
@@ -43,9 +44,11 @@ async def serve_card(request: Request) -> Response:
         agent = await runtime.read(partial(agents.published, spelling=name))
     cards = await lazy_imports.load("taskward.a2a.cards")
     protocol = versions.requested(request) or ""
-    body = msgspec.json.encode(
-        cards.as_json(cards.card(agent, server_url(request)), protocol), order="sorted"
+    card = await heavy_work.run(
+        cards.values([agent] if agent else []),
+        lambda: cards.as_json(cards.card(agent, server_url(request)), protocol),
     )
+    body = msgspec.json.encode(card, order="sorted")
     etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
     headers = {"etag": etag, "cache-control": "max-age=60", "vary": "A2A-Version"}
     if request.headers.get("if-none-match") == headers["etag"]:
@@ -54,50 +57,48 @@ async def serve_card(request: Request) -> Response:
 
 
 async def serve_json_rpc(http: Authenticated) -> Response:
-    body, whole = await _body(http, json_rpc=True)
-    fields = whole if isinstance(whole, dict) else {}
-    if type(fields.get("id")) in (int, str):
-        http.request.scope[errors.REQUEST_ID] = fields["id"]
-    incoming = _incoming(http, fields.get("params"), legacy="/" in str(fields.get("method")))
-    reply: Response = await (await lazy_imports.load("taskward.a2a.dispatch")).json_rpc(incoming, body)
+    incoming = _json_rpc_request(http, await _body(http))
+    reply: Response = await (await lazy_imports.load("taskward.a2a.dispatch")).json_rpc(incoming)
     return reply
 
 
 async def serve_rest(http: Authenticated) -> Response:
-    body, whole = await _body(http, json_rpc=False)
     path = "/" + http.path("operation").strip("/")
-    incoming = _incoming(http, whole or dict(http.request.query_params), legacy=path.startswith("/v1/"))
-    reply: Response = await (await lazy_imports.load("taskward.a2a.dispatch")).rest(incoming, path, body)
+    incoming = _rest_request(http, await _body(http), path)
+    reply: Response = await (await lazy_imports.load("taskward.a2a.dispatch")).rest(incoming, path)
     return reply
 
 
-async def _body(http: RequestContext, *, json_rpc: bool) -> tuple[bytes, Any]:
-    """The body, encoded again and parsed, so that the SDK reads only JSON that passed REST's limits."""
-    limits = http.runtime.database.limits
+async def _body(http: RequestContext) -> Any:
+    """No endpoint may keep it in a variable, or `IncomingRequest.forget_body` would free nothing."""
     raw = await http.raw_body()
-    whole = await heavy_work.run(http.values, parse_json, raw, limits.nesting) if raw.strip() else None
-    http.fingerprint_body_as(whole.get("params", whole) if isinstance(whole, dict) else whole)
-    shown = (
-        await heavy_work.run(http.values, _lightened, whole, json_rpc)
-        if http.values > heavy_work.FEW
-        else whole
-    )
-    return msgspec.json.encode(shown) if raw.strip() else b"", whole
+    if not raw or raw.isspace():
+        return NO_BODY
+    body = await heavy_work.run(http.values, parse_json, raw, http.runtime.database.limits.nesting)
+    http.fingerprint_body_as(body.get("params", body) if isinstance(body, dict) else body)
+    return body
 
 
-def _lightened(whole: Any, json_rpc: bool) -> Any:
-    if json_rpc and isinstance(whole, dict) and "params" in whole:
-        return whole | {"params": stand_ins.in_request(whole["params"])}
-    return stand_ins.in_request(whole)
+def _json_rpc_request(http: RequestContext, body: Any) -> IncomingRequest:
+    fields = body if isinstance(body, dict) else {}
+    request_id, method = fields.get("id"), fields.get("method")
+    if isinstance(request_id, str) and len(request_id) > _LONGEST_ID:
+        raise Refusal(Code.TOO_LARGE, f"The request's `id` is longer than {_LONGEST_ID} characters.")
+    if type(request_id) in (int, str):
+        http.request.scope[errors.REQUEST_ID] = request_id
+    return _incoming(http, body, fields.get("params"), legacy=isinstance(method, str) and "/" in method)
 
 
-def _incoming(http: RequestContext, params: Any, *, legacy: bool) -> IncomingRequest:
+def _rest_request(http: RequestContext, body: Any, path: str) -> IncomingRequest:
+    params = body if body and body is not NO_BODY else dict(http.request.query_params)
+    return _incoming(http, body, params, legacy=path.startswith("/v1/"))
+
+
+def _incoming(http: RequestContext, body: Any, params: Any, *, legacy: bool) -> IncomingRequest:
     http.allow_any_query()
     request, name = http.request, http.request.path_params.get("name")
     try:
         to = BROADCAST if name is None else canonical(name)
     except ValueError:
         raise not_found("agent", str(name)) from None
-    return IncomingRequest(
-        http, request.app.state.a2a, to, server_url(request), legacy, params, Stepper(http.values)
-    )
+    return IncomingRequest(http, request.app.state.a2a, to, legacy, body, params)

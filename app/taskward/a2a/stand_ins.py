@@ -1,59 +1,64 @@
-"""Carries large data parts around the SDK, which gets a small stand-in for each.
+"""Carries a large request's `data` and `metadata` around the SDK, which gets a small stand-in for each.
 
 As protobuf, data takes a hundred times the memory of its text, and seconds to convert. A stand-in is an
 object for an object and a list for a list, since A2A 0.3 treats them differently.
 """
 
-import re
 import secrets
-from contextvars import ContextVar
 from typing import Any
 
-import msgspec
-
 from taskward.a2a import numbers
+from taskward.domain.refusals import Refusal, invalid
+from taskward.wire import Code
 
-_STAND_IN = re.compile(rb'\{"(data-[0-9a-f]{32})":true\}|\["(data-[0-9a-f]{32})"\]')
-# The data of the reply that is being written, by the names of its stand-ins. None while replies are small.
-set_aside: ContextVar[dict[bytes, bytes] | None] = ContextVar("set_aside", default=None)
-
-
-def in_request(params: Any) -> Any:
-    """The parameters for the SDK. `IncomingMessage.read` takes these parts' data from the original."""
-    message = params.get("message") if isinstance(params, dict) else None
-    if not isinstance(message, dict) or not isinstance(message.get("parts"), list):
-        return params
-    parts = [
-        part | {"data": _like(part["data"], "data")} if _has_data(part) and not _is_wrapped(part) else part
-        for part in message["parts"]
-    ]
-    return params | {"message": message | {"parts": parts}}
+MOST_VALUES = 10_000
+_CONTENT = ("data", "metadata")
+# The SDK looks for these inside the content of A2A 0.3, so they stay in place.
+_READ_BY_THE_SDK = ("data", "value", "data_part_compat")
 
 
-def in_reply(part: Any) -> Any:
-    kept = set_aside.get()
-    if kept is None or not _has_data(part):
-        return part
-    name = f"data-{secrets.token_hex(16)}"
-    kept[name.encode()] = numbers.rewritten(msgspec.json.encode(part["data"]))
-    return part | {"data": _like(part["data"], name)}
+class StandIns:
+    def __init__(self) -> None:
+        self._mark = f"stand-in-{secrets.token_hex(16)}"
+        self._kept: list[Any] = []
+        self._values = 0
+
+    def put_in(self, value: Any, is_content: bool = False) -> Any:
+        """A copy of a request with stand-ins. It refuses one that would still be slow to read."""
+        self._values += 1
+        if self._values > MOST_VALUES:
+            detail = f"Beside `data` and `metadata`, a request may hold {MOST_VALUES} JSON values. Send less."
+            raise Refusal(Code.TOO_LARGE, detail)
+        if not value or not isinstance(value, dict | list):
+            return value
+        if not is_content:
+            if isinstance(value, list):
+                return [self.put_in(each) for each in value]
+            return {name: self.put_in(each, name in _CONTENT) for name, each in value.items()}
+        number = len(self._kept)
+        self._kept.append(value)
+        if isinstance(value, list):
+            return [self._mark, number]
+        read = {name: self.put_in(value[name], True) for name in _READ_BY_THE_SDK if name in value}
+        return read | {self._mark: number}
+
+    def take_out(self, value: Any) -> Any:
+        """What the SDK has read, with the content back as if it had gone through protobuf."""
+        if isinstance(value, list):
+            if value[:1] == [self._mark]:
+                return _through_protobuf(self._kept[value[1]])
+            return [self.take_out(each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        fields = {name: self.take_out(each) for name, each in value.items() if name != self._mark}
+        if self._mark not in value:
+            return fields
+        kept = self._kept[value[self._mark]]
+        return fields | _through_protobuf({name: kept[name] for name in kept if name not in _READ_BY_THE_SDK})
 
 
-def filled(reply: bytes) -> bytes:
-    """The reply, which must have no white space, with the data in place of its stand-ins."""
-    kept = set_aside.get()
-    return _STAND_IN.sub(lambda found: kept.get(found[1] or found[2], found[0]), reply) if kept else reply
-
-
-def _has_data(part: Any) -> bool:
-    return isinstance(part, dict) and isinstance(part.get("data"), dict | list)
-
-
-def _is_wrapped(part: dict[str, Any]) -> bool:
-    """The SDK has to unwrap what a 0.3 client has marked so, and to judge metadata that is no object."""
-    metadata = part.get("metadata") or {}
-    return not isinstance(metadata, dict) or "data_part_compat" in metadata
-
-
-def _like(data: Any, name: str) -> Any:
-    return {name: True} if isinstance(data, dict) else [name]
+def _through_protobuf(content: Any) -> Any:
+    try:
+        return numbers.restored(content)
+    except OverflowError:
+        raise invalid("message", "holds a number too large for A2A; send it as a string") from None

@@ -11,7 +11,8 @@ _NUMBER = re.compile(r"([0-9]+\.[0-9]+)(?:\.[0-9]+)?")
 
 def requested(request: Request) -> str | None:
     """Its major and minor number, or None if it is not a version. A request that names none is 0.3."""
-    in_query = (value for name, value in request.query_params.items() if name.lower() == _NAME)
-    named = request.headers.get(_NAME) or next(in_query, "")
+    named = request.headers.get(_NAME) or next(
+        (value for name, value in request.query_params.items() if name.lower() == _NAME), ""
+    )
     found = _NUMBER.fullmatch(named.strip() or "0.3")
     return found[1] if found else None

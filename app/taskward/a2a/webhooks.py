@@ -1,13 +1,14 @@
-"""Posts one push notification, only to an address that `addresses.vet` has allowed."""
+"""Writes push notifications, and posts each only to an address that `addresses.vet` has allowed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import httpx
+import msgspec
 
-from taskward.a2a import addresses
-from taskward.domain.tasks.conversations import Target
+from taskward.a2a import addresses, legacy, replies
+from taskward.domain.tasks.conversations import Conversation, Target
 
 # The caller limits the total time. A short connect timeout leaves time to try the host's next address.
 _TIMEOUT = httpx.Timeout(None, connect=3)
@@ -18,7 +19,24 @@ class Undelivered(Exception):
     """Its message is logged, so it leaves out the URL, whose path or query may hold a secret."""
 
 
-async def post(target: Target, payload: Any, allow: Sequence[str], resolve: addresses.Resolve) -> None:
+def payloads(conversation: Conversation, target: Target) -> list[bytes]:
+    def server_url() -> str:
+        return target.server_url
+
+    made = [each for step in conversation.steps for each in replies.updates(conversation, step, server_url)]
+    if not target.legacy:
+        return [msgspec.json.encode({kind: update}) for kind, update in made]
+    # 0.3 pushes the whole task. Its status is the step's, so that a receiver sees each in turn.
+    for kind, update in made:
+        if kind == "statusUpdate":
+            own = {"status": update["status"], "metadata": update["metadata"]}
+            return [
+                msgspec.json.encode(legacy.for_json_rpc("task", replies.task(conversation, server_url) | own))
+            ]
+    return []
+
+
+async def post(target: Target, payload: bytes, allow: Sequence[str], resolve: addresses.Resolve) -> None:
     url = httpx.URL(target.url)
     headers = {
         "host": url.netloc.decode(),
@@ -31,7 +49,7 @@ async def post(target: Target, payload: Any, allow: Sequence[str], resolve: addr
         # httpx would put a user and password from the URL in its place.
         url = url.copy_with(userinfo=b"")
     options: dict[str, Any] = {
-        "json": payload,
+        "content": payload,
         "headers": headers,
         "extensions": {"sni_hostname": url.raw_host.decode()},
     }

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 from taskward.calls.group_commit import Outcome, attempt, prefetch, settle
 from taskward.calls.service import Call
+from taskward.domain.limits import LIGHT_BYTES
 from taskward.storage.database import Database
+from taskward.storage.paging import allowance
 
 R = TypeVar("R")
 
@@ -38,6 +40,8 @@ class GroupReader:
             reading.add_done_callback(partial(_hand_out, futures))
 
     def _read(self, calls: Sequence[Call[Any]]) -> list[Outcome]:
+        # The results are all in memory together, so a large one must be read alone.
+        allowance.set(LIGHT_BYTES)
         try:
             with self._database.read() as tx:
                 prefetch(tx, calls)

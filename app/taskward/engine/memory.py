@@ -1,11 +1,13 @@
-"""Shares out the memory that large requests and replies take."""
+"""Shares out the memory and the disk that large requests and replies take."""
 
 import asyncio
+from collections.abc import Callable
 
 from taskward.domain.limits import MIB
 from taskward.domain.refusals import Unavailable
 
 _IN_TRANSIT_BYTES = 32 * MIB
+_ON_DISK_BYTES = 2048 * MIB
 _AT_WORK_BYTES = 80 * MIB
 # No request is charged more, so the very largest leaves room for others.
 _LARGEST_SHARE = 60 * MIB
@@ -18,7 +20,9 @@ class Memory:
     """Only the event loop's thread uses it."""
 
     def __init__(self) -> None:
-        self._in_transit = self._at_work = 0
+        self._in_transit = self._at_work = self._on_disk = 0
+        # The size of each temporary file, by the function that drops it. The longest unused is first.
+        self._files: dict[Callable[[], None], int] = {}
         self._waiting: dict[asyncio.Future[None], int] = {}
 
     def buffer(self, size: int) -> bool:
@@ -29,6 +33,18 @@ class Memory:
 
     def unbuffer(self, size: int) -> None:
         self._in_transit -= size
+
+    def use_disk(self, drop: Callable[[], None], more_bytes: int) -> None:
+        """Makes room by dropping the files of the slowest clients, so that they keep nobody else out."""
+        size = self._files.pop(drop, 0) + more_bytes
+        self._on_disk += more_bytes
+        while self._on_disk > _ON_DISK_BYTES and self._files:
+            self.leave_disk(slowest := next(iter(self._files)))
+            slowest()
+        self._files[drop] = size
+
+    def leave_disk(self, drop: Callable[[], None]) -> None:
+        self._on_disk -= self._files.pop(drop, 0)
 
     async def take(self, size: int) -> int:
         """Waits for room to work on a request that has arrived. Returns the share to give back."""

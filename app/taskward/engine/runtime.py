@@ -15,6 +15,7 @@ from taskward.calls.service import Call
 from taskward.domain.fields import PageRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller, token_hash
+from taskward.domain.limits import MIB
 from taskward.domain.names import ADMIN
 from taskward.domain.refusals import Unavailable
 from taskward.engine import presence
@@ -29,6 +30,7 @@ from taskward.engine.watcher import Watcher
 from taskward.engine.writer import Writer
 from taskward.repository.identity import sightings
 from taskward.storage.database import Database
+from taskward.storage.paging import Oversized, allowance
 from taskward.storage.transaction import Transaction
 from taskward.wire import Kind
 
@@ -74,6 +76,12 @@ class Runtime:
         self._page_turns: dict[object, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_PAGES_AT_ONCE)
         )
+        # The bytes that a read may fetch at once, and how many such reads run at a time.
+        self._lanes: list[tuple[int | None, AbstractAsyncContextManager[None]]] = [
+            (MIB, nullcontext()),
+            (5 * MIB, asyncio.Semaphore(2)),
+            (None, asyncio.Semaphore(1)),
+        ]
         self._group_reader = GroupReader(database, self._readers)
         self._watcher_thread = ThreadPoolExecutor(1, "watcher")
         # A database that hangs without closing its connections must not hang callers too.
@@ -150,12 +158,14 @@ class Runtime:
     async def read(self, job: Callable[[Transaction], R]) -> R:
         # Those ahead give up sooner, so the wait for a turn needs no time limit of its own.
         deadline = asyncio.get_running_loop().time() + self._patience
-        async with self._page_turn(job), self._read_turns:
-            return await self._read_in(self._readers, job, deadline)
+        async with self._page_turn(job):
+            return await self._read_in_a_lane(job, deadline)
 
     async def read_with_others(self, call: Call[R]) -> R:
-        """Reads in a snapshot that is shared with other requests which the same commit woke."""
-        return await self._in_time(self._group_reader.submit(call))
+        """A small read shares its snapshot with those of other requests which the same commit woke."""
+        with suppress(Oversized):
+            return await self._in_time(self._group_reader.submit(call))
+        return await self.read(call)
 
     async def write(self, job: Callable[[Transaction], R], size: int = 0) -> R:
         return await self.writer.submit(job, size)
@@ -165,14 +175,30 @@ class Runtime:
             return self._page_turns[job.service]
         return nullcontext()
 
+    async def _read_in_a_lane(self, job: Callable[[Transaction], R], deadline: float) -> R:
+        """A read stops before it fetches more than its lane allows, and starts again in one that has room."""
+        size = 0
+        while True:
+            most, turns = next(lane for lane in self._lanes if lane[0] is None or size <= lane[0])
+            try:
+                async with turns, self._read_turns:
+                    return await self._read_in(self._readers, job, deadline, most)
+            except Oversized as oversized:
+                size = oversized.size
+
     async def _read_in(
-        self, pool: ThreadPoolExecutor, job: Callable[[Transaction], R], deadline: float | None = None
+        self,
+        pool: ThreadPoolExecutor,
+        job: Callable[[Transaction], R],
+        deadline: float | None = None,
+        most: int | None = None,
     ) -> R:
         return await self._in_time(
-            asyncio.get_running_loop().run_in_executor(pool, self._read_now, job), deadline
+            asyncio.get_running_loop().run_in_executor(pool, self._read_now, job, most), deadline
         )
 
-    def _read_now(self, job: Callable[[Transaction], R]) -> R:
+    def _read_now(self, job: Callable[[Transaction], R], most: int | None) -> R:
+        allowance.set(most)
         with self.database.read() as tx:
             return job(tx)
 

@@ -11,6 +11,7 @@ from taskward.routers.table import Routes
 from taskward.services import feed
 from taskward.web import event_streams
 from taskward.web.identity import Authenticated
+from taskward.web.streaming import in_parts
 from taskward.web.waiting import polls, streams
 from taskward.wire import Code
 from taskward.wire.text import json_lines
@@ -53,7 +54,7 @@ async def stream_events(http: Authenticated) -> Response:
             async for events in batches:
                 yield _frames(events)
 
-    return event_streams.reply(frames())
+    return event_streams.reply(in_parts(http.runtime.memory, frames()))
 
 
 def _frames(events: Sequence[wire.Event]) -> bytes:

@@ -1,9 +1,7 @@
 """Uploading and downloading files. Both are streamed, so a whole file is never in memory."""
 
 import hashlib
-from collections.abc import Iterator
 from functools import partial
-from tempfile import SpooledTemporaryFile
 
 from fastapi import Response
 
@@ -11,7 +9,7 @@ from taskward import wire
 from taskward.domain.files import CHUNK_BYTES, Upload, media_type_of
 from taskward.domain.identity.authority import Action
 from taskward.domain.limits import GROUP_BYTES
-from taskward.domain.refusals import Unavailable
+from taskward.engine.spool import Spool
 from taskward.routers.table import Routes
 from taskward.services import files
 from taskward.web.downloads import download
@@ -24,22 +22,17 @@ route = Routes("Files")
 async def upload_file(http: Authenticated) -> Response:
     """Stores the body's bytes under their SHA-256. `Content-Type` is their media type."""
     media_type, digest = media_type_of(http.header(b"content-type")), hashlib.sha256()
-    with SpooledTemporaryFile(CHUNK_BYTES) as spool:
-        try:
-            async for data in http.stream(http.runtime.database.limits.file_bytes, "TASKWARD_MAX_FILE_BYTES"):
-                digest.update(data)
-                spool.write(data)
-        except OSError as error:
-            raise Unavailable(f"no room for an upload: {error.strerror}") from None
-
-        def chunks() -> Iterator[bytes]:
-            spool.seek(0)
-            return iter(partial(spool.read, CHUNK_BYTES), b"")
-
-        upload = Upload(digest.hexdigest(), spool.tell(), media_type, chunks)
+    size = 0
+    with Spool(http.runtime.memory) as spool:
+        async for data in http.stream(http.runtime.database.limits.file_bytes, "TASKWARD_MAX_FILE_BYTES"):
+            digest.update(data)
+            spool.write(data)
+            size += len(data)
+        spool.keep()
+        upload = Upload(digest.hexdigest(), size, media_type, partial(spool.parts, CHUNK_BYTES))
         http.fingerprint_body_as([upload.sha256, media_type])
         call = http.bind(files.upload_file, upload)
-        # The upload is on disk, so it counts for only enough memory to close its commit group.
+        # The upload is in its spool, so it counts for only enough memory to close its commit group.
         call.size = min(call.size, GROUP_BYTES)
         return http.reply(await http.runtime.run(call), 201)
 

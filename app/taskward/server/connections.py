@@ -16,6 +16,7 @@ from typing import Any, cast
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from taskward.domain.refusals import Refusal
+from taskward.web.bodies import TIMED
 from taskward.web.problems import problem_reply
 from taskward.wire import Code
 
@@ -76,6 +77,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self.scope[TIMED] = True  # type: ignore[literal-required]
         self._expect(Awaited.HEAD)
 
     def on_headers_complete(self) -> None:

@@ -1,16 +1,10 @@
 """Sends a large reply in parts, from disk if need be, so that slow readers don't fill the memory."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from io import BytesIO
-from tempfile import TemporaryFile
-from typing import IO
-
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from taskward.domain.refusals import Unavailable
 from taskward.engine.memory import Memory
-
-_PART_BYTES = 256 * 1024
+from taskward.engine.spool import PART_BYTES, Spool
 
 
 class LargeReplies:
@@ -19,45 +13,30 @@ class LargeReplies:
         self._memory = memory
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        spooled: IO[bytes] | None = None
+        spool: Spool | None = None
 
         async def send_or_spool(message: Message) -> None:
-            nonlocal spooled
-            body = message.get("body", b"")
-            if len(body) <= _PART_BYTES or message.get("more_body"):
+            nonlocal spool
+            if len(message.get("body", b"")) <= PART_BYTES or message.get("more_body"):
                 await send(message)
-            elif self._memory.buffer(len(body)):
-                try:
-                    await _send_parts(BytesIO(body).read, send)
-                finally:
-                    self._memory.unbuffer(len(body))
-            elif (spooled := _on_disk(body)) is None:
-                await _send_parts(BytesIO(body).read, send)
+            else:
+                spool = Spool(self._memory)
+                spool.write_anyway(message["body"])
 
         try:
             await self._app(scope, receive, send_or_spool)
             # Only now that the endpoint has returned is its copy of the reply freed.
-            if spooled is not None:
-                await _send_parts(spooled.read, send)
+            if spool is not None:
+                await _send_parts(spool, send)
         finally:
-            if spooled is not None:
-                spooled.close()
+            if spool is not None:
+                spool.close()
 
 
-def _on_disk(body: bytes) -> IO[bytes] | None:
-    """None if the disk has no room. The reply may tell of a write, so it must still be sent."""
+async def _send_parts(spool: Spool, send: Send) -> None:
     try:
-        with ExitStack() as unless_written:
-            file = unless_written.enter_context(TemporaryFile())
-            file.write(body)
-            file.seek(0)
-            unless_written.pop_all()
-    except OSError:
-        return None
-    return file
-
-
-async def _send_parts(read: Callable[[int], bytes], send: Send) -> None:
-    while part := read(_PART_BYTES):
-        await send({"type": "http.response.body", "body": part, "more_body": True})
+        for part in spool.parts():
+            await send({"type": "http.response.body", "body": part, "more_body": True})
+    except Unavailable:
+        return  # The server closes the connection of a reply that is unfinished.
     await send({"type": "http.response.body"})

@@ -51,6 +51,11 @@ class RequestContext:
         self._call: Call[Any] | None = None
         runtime.database.presence.arrived(caller)
 
+    @property
+    def size(self) -> int:
+        """The bytes of the body that have been read."""
+        return self._body.size
+
     def header(self, name: bytes) -> str | None:
         value = self._headers.get(name)
         return None if value is None else value.decode("latin-1").strip()
@@ -93,6 +98,11 @@ class RequestContext:
     def fingerprint_body_as(self, summary: object) -> None:
         """Sets what the idempotency fingerprint covers, for a body that `body` or `items` did not parse."""
         self._json = summary
+
+    def forget_body(self) -> None:
+        """Frees the body and its room, for a request that has done its work and will now wait."""
+        self._json = self._call = None
+        give_back_room(self.request.scope)
 
     def for_item(self, number: int) -> Self:
         """A context for one message of a JSON-RPC batch, which has its own idempotency key."""

@@ -1,7 +1,7 @@
 """The reply that downloads a file, for the REST API and the dashboard."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from taskward.domain.files import CHUNK_BYTES
 from taskward.services import files
 from taskward.web.context import RequestContext
+from taskward.web.streaming import in_parts
 
 # Whatever its type says, a browser must save a file and never run it as a page of this server.
 _NEVER_RENDERED = {
@@ -20,7 +21,7 @@ _NEVER_RENDERED = {
 async def download(http: RequestContext, file_id: str) -> Response:
     file = await http.run(files.get_file, file_id)
 
-    async def chunks() -> AsyncIterator[bytes]:
+    async def chunks() -> AsyncGenerator[bytes]:
         for number in range(math.ceil(file.size / CHUNK_BYTES)):
             yield await http.run(files.read_chunk, file.id, number)
 
@@ -30,4 +31,4 @@ async def download(http: RequestContext, file_id: str) -> Response:
         "content-disposition": f'attachment; filename="{file.id}"',
         "etag": f'"{file.sha256}"',
     }
-    return StreamingResponse(chunks(), headers=headers | _NEVER_RENDERED)
+    return StreamingResponse(in_parts(http.runtime.memory, chunks()), headers=headers | _NEVER_RENDERED)

@@ -1,5 +1,6 @@
 """A task as an A2A client sees it: one id for the first attempt and the retries that followed at once."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Final
 
@@ -44,6 +45,30 @@ class Conversation(Shape, frozen=True):
         """Its last change of state or progress. `task_lists.latest` filters and sorts by the same time."""
         changed_at = self.head.last_modified_at or self.head.sent_at
         return max(changed_at, self.progressed_at or changed_at)
+
+
+class Bookmark(Shape, frozen=True):
+    """How far a client has followed a conversation."""
+
+    task_id: str
+    # The latest attempt's id, and that of the last event.
+    head_id: str
+    place: int
+
+
+class Shown:
+    """A conversation as the text of a reply, with the little that its follower needs to go on."""
+
+    def __init__(self, conversation: Conversation, show: Callable[[Conversation], bytes]) -> None:
+        self.text = show(conversation)
+        self.bookmark = Bookmark(conversation.first.id, conversation.head.id, conversation.place)
+        self.state = conversation.head.state
+        self.more = conversation.more
+
+    def take(self) -> bytes:
+        """Gives up the text, which may be large, so that a follower doesn't keep it while it waits."""
+        text, self.text = self.text, b""
+        return text
 
 
 class FollowUp(Request):

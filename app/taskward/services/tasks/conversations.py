@@ -1,7 +1,10 @@
 """Tasks as A2A clients see them, with retries hidden. Every write goes through an ordinary service."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from taskward import wire
@@ -14,12 +17,15 @@ from taskward.domain.refusals import Refusal, invalid, not_found
 from taskward.domain.tasks import transitions
 from taskward.domain.tasks.conversations import (
     MOST_TARGETS,
+    Bookmark,
     Conversation,
     FollowUp,
     NewTarget,
+    Shown,
     Step,
     Target,
     context_of,
+    waits_for_caller,
 )
 from taskward.domain.tasks.requests import NewTask, TaskChange, TaskPageRequest
 from taskward.domain.tasks.task import Task
@@ -28,45 +34,56 @@ from taskward.repository.tasks import history, task_lists
 from taskward.repository.tasks.push_targets import PUSH_TARGETS
 from taskward.services import access
 from taskward.services.tasks import changes, tasks
+from taskward.storage.paging import Oversized, allowance
 from taskward.storage.transaction import Transaction
 from taskward.wire import Code, State
 from taskward.wire.shapes import Shape
 
 _STEPS_AT_ONCE = 200
+_SMALL_BYTES = 32 * 1024
 
 # Each attempt, and whether the caller may read its notes, history and result.
 Attempts = list[tuple[Task, bool]]
 
 
-class Accepted(Shape, frozen=True):
+class Accepted(Shape, frozen=True, omit_defaults=True):
     task_id: str
+    # None if it is large, or if the caller will wait for a later state.
     conversation: Conversation | None
+    waits_from: Bookmark | None = None
 
 
 def _only_its_id(accepted: Accepted) -> Accepted:
-    return replace(accepted, conversation=None)
+    return Accepted(accepted.task_id, None)
 
 
-def _reload(tx: Transaction, caller: Caller, first: Accepted, *_: object) -> Accepted:
-    return _accepted(tx, caller, first.task_id)
+def _reload(tx: Transaction, caller: Caller, first: Accepted, *arguments: Any) -> Accepted:
+    return _accepted(tx, caller, first.task_id, blocking=arguments[-1])
 
 
 @writes(
     Action.CONVERSE,
     remember=_only_its_id,
     replay=_reload,
-    offers=lambda caller, request, target: request.offer(caller.name),
+    offers=lambda caller, request, *_: request.offer(caller.name),
 )
-def start(tx: Transaction, caller: Caller, request: NewTask, target: NewTarget | None) -> Accepted:
+def start(
+    tx: Transaction, caller: Caller, request: NewTask, target: NewTarget | None, blocking: bool
+) -> Accepted:
     task_id = tasks.send_task(tx, caller, request).id
     if target is not None:
         put_target(tx, caller, task_id, target)
-    return _accepted(tx, caller, task_id)
+    return _accepted(tx, caller, task_id, blocking)
 
 
 @writes(Action.CONVERSE, remember=_only_its_id, replay=_reload)
 def say(
-    tx: Transaction, caller: Caller, task_id: str, follow_up: FollowUp, target: NewTarget | None
+    tx: Transaction,
+    caller: Caller,
+    task_id: str,
+    follow_up: FollowUp,
+    target: NewTarget | None,
+    blocking: bool,
 ) -> Accepted:
     attempts = _attempts(tx, caller, task_id)
     if follow_up.context_id not in (None, context_of(view(caller, attempts[0][0]))):
@@ -83,28 +100,41 @@ def say(
     else:
         changed = transitions.remark(caller, head)
     changes.store(tx, head, changed, caller.name, follow_up.message, follow_up.data, follow_up.origin)
-    return _accepted(tx, caller, task_id)
+    return _accepted(tx, caller, task_id, blocking)
 
 
 @writes(Action.CONVERSE)
-def cancel(tx: Transaction, caller: Caller, task_id: str) -> Conversation:
+def cancel(tx: Transaction, caller: Caller, task_id: str) -> Conversation | None:
+    """Returns the conversation, unless that is large."""
     tasks.change_task(tx, caller, _attempts(tx, caller, task_id)[-1][0].id, TaskChange(state=State.CANCELED))
-    return _read(tx, caller, _attempts(tx, caller, task_id), after=None)
+    return _if_small(tx, caller, _attempts(tx, caller, task_id))
+
+
+@reads(Action.READ_HISTORY)
+def read(tx: Transaction, caller: Caller, task_id: str, after: int | None = None) -> Conversation:
+    """Reads a conversation with its latest steps, or with the steps after the event `after`."""
+    return _read(tx, caller, _attempts(tx, caller, task_id), after)
 
 
 @reads(
     Action.READ_HISTORY,
     prefetch=access.PREFETCH_TASK | {history.preload: lambda caller, task_id, *_: [task_id]},
 )
-def read(tx: Transaction, caller: Caller, task_id: str, after: int | None = None) -> Conversation:
-    """Reads a conversation with its latest steps, or with the steps after the event `after`."""
-    return _read(tx, caller, _attempts(tx, caller, task_id), after)
+def read_shown(
+    tx: Transaction, caller: Caller, task_id: str, after: int | None, show: Callable[[Conversation], bytes]
+) -> Shown:
+    """Like `read`, but the reader's thread also writes the reply, in the room that the read was given."""
+    return Shown(_read(tx, caller, _attempts(tx, caller, task_id), after), show)
 
 
 @reads(Action.LIST_TASKS)
 def list_latest(
-    tx: Transaction, caller: Caller, request: TaskPageRequest, with_steps: bool
-) -> tuple[wire.Page[Conversation], int]:
+    tx: Transaction,
+    caller: Caller,
+    request: TaskPageRequest,
+    with_steps: bool,
+    show: Callable[[wire.Page[Conversation], int], bytes],
+) -> bytes:
     """Lists conversations by their last change of state or progress, newest first, and counts them."""
     heads, following, total = task_lists.latest(tx, caller, request, cursors.numbers(request.cursor, 2))
     found = []
@@ -113,7 +143,7 @@ def list_latest(
         with suppress(Refusal):  # Its earlier attempts may be hidden from this caller, or deleted.
             attempts = _attempts(tx, caller, head.envelope.conversation_id)
         found.append(_read(tx, caller, attempts, None, _STEPS_AT_ONCE if with_steps else 0))
-    return cursors.page_by_numbers(found, following), total
+    return show(cursors.page_by_numbers(found, following), total)
 
 
 @writes(Action.CONVERSE)
@@ -171,8 +201,25 @@ def delete_target(tx: Transaction, caller: Caller, task_id: str, name: str) -> N
             PUSH_TARGETS.remove(tx, target)
 
 
-def _accepted(tx: Transaction, caller: Caller, task_id: str) -> Accepted:
-    return Accepted(task_id, _read(tx, caller, _attempts(tx, caller, task_id), after=None))
+def _accepted(tx: Transaction, caller: Caller, task_id: str, blocking: bool) -> Accepted:
+    attempts = _attempts(tx, caller, task_id)
+    head = attempts[-1][0]
+    if blocking and not waits_for_caller(head.state):
+        return Accepted(task_id, None, Bookmark(task_id, head.id, tx.next_event_id - 1))
+    return Accepted(task_id, _if_small(tx, caller, attempts))
+
+
+def _if_small(tx: Transaction, caller: Caller, attempts: Attempts) -> Conversation | None:
+    """A large one is read after the commit, so that it neither holds the lock nor waits in memory."""
+    if len(msgspec.json.encode(attempts)) > _SMALL_BYTES:
+        return None
+    before = allowance.set(_SMALL_BYTES)
+    try:
+        return _read(tx, caller, attempts, after=None)
+    except Oversized:
+        return None
+    finally:
+        allowance.reset(before)
 
 
 def _attempts(tx: Transaction, caller: Caller, task_id: str) -> Attempts:
@@ -189,6 +236,10 @@ def _read(
 ) -> Conversation:
     by_seq, head = {task.seq: (task, inside) for task, inside in attempts}, attempts[-1][0]
     entries, more = history.of_tasks(tx, by_seq, after, limit) if limit else ([], False)
+    first_of_name = {
+        task.seq: {each.name: index for index, each in reversed(list(enumerate(task.work.artifacts)))}
+        for task, _ in attempts
+    }
     steps = []
     for place, seq, entry in entries:
         task, inside = by_seq[seq]
@@ -196,16 +247,17 @@ def _read(
             bare = replace(entry, message=None, data=None, origin=None, artifact_indexes=[])
             steps.append(Step(place, task.envelope.attempt, bare, []))
         elif inside and (task is head or entry.state.live):
-            steps.append(_step(place, task, entry))
-    first, last = (view(caller, task, granted=inside) for task, inside in (attempts[0], attempts[-1]))
+            steps.append(_step(place, task, entry, first_of_name[seq]))
+    last = view(caller, head, granted=attempts[-1][1])
+    first = last if len(attempts) == 1 else view(caller, attempts[0][0], granted=attempts[0][1])
     place = entries[-1][0] if entries else after or 0
     return Conversation(first, last, steps, place, more and after is not None, head.status.progressed_at)
 
 
-def _step(place: int, task: Task, entry: wire.HistoryEntry) -> Step:
+def _step(place: int, task: Task, entry: wire.HistoryEntry, first_of_name: dict[str, int]) -> Step:
     artifacts = task.work.artifacts
     added = [
-        (artifacts[index], any(each.name == artifacts[index].name for each in artifacts[:index]))
+        (artifacts[index], first_of_name[artifacts[index].name] < index)
         for index in entry.artifact_indexes
         if index < len(artifacts)
     ]

@@ -1,55 +1,58 @@
 """Follows a conversation for an A2A client, through its retries."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 
 from taskward.domain.events import RoutedEvent
 from taskward.domain.identity.caller import Caller
-from taskward.domain.tasks.conversations import Conversation, waits_for_caller
+from taskward.domain.tasks.conversations import Bookmark, Conversation, Shown, waits_for_caller
 from taskward.domain.wakeups import (
     task_topic,
 )
 from taskward.engine.runtime import Runtime
-from taskward.services.tasks import conversations
+from taskward.services.tasks.conversations import read_shown
 from taskward.wire import EventType, State
 
 _FOR_EVER = 365 * 24 * 3600
 
 
 async def follow_conversation(
-    runtime: Runtime, caller: Caller, told: Conversation
-) -> AsyncGenerator[Conversation, None]:
-    """Yields the steps after those in `told`, through every attempt, until it ends or the server stops."""
+    runtime: Runtime, caller: Caller, at: Bookmark, show: Callable[[Conversation], bytes]
+) -> AsyncGenerator[Shown, None]:
+    """Yields the steps after a bookmark, through every attempt, until it ends or the server stops."""
     clock = asyncio.get_running_loop().time
     while True:
-        followed = told.head.id
+        followed = at.head_id
         with runtime.waiters.add(caller, [task_topic(followed)]) as waiter:
-            while told.head.id == followed:
+            while at.head_id == followed:
                 waiter.take()
-                told = await runtime.read_with_others(
-                    conversations.read.bind(caller, told.first.id, told.place)
-                )
-                yield told
-                if waiter.closing or not (told.head.state.live or told.more):
+                news = await runtime.read_with_others(read_shown.bind(caller, at.task_id, at.place, show))
+                at = news.bookmark
+                yield news
+                if waiter.closing or not (news.state.live or news.more):
                     return
-                if told.head.id == followed and not told.more and not await waiter.wait(clock() + _FOR_EVER):
+                if at.head_id == followed and not news.more and not await waiter.wait(clock() + _FOR_EVER):
                     return
 
 
-async def wait_for_pause(runtime: Runtime, caller: Caller, told: Conversation) -> Conversation:
+async def wait_for_pause(
+    runtime: Runtime, caller: Caller, at: Bookmark, show: Callable[[Conversation], bytes]
+) -> bytes:
     """The conversation once it waits for its caller or has ended, or when the server stops."""
     clock = asyncio.get_running_loop().time
     while True:
-        followed = told.head.id
+        followed = at.head_id
         with runtime.waiters.add(caller, [task_topic(followed)]) as waiter:
-            runtime.waiters.catch_up(waiter, task_topic(followed), told.place)
-            while told.head.id == followed:
+            runtime.waiters.catch_up(waiter, task_topic(followed), at.place)
+            while at.head_id == followed:
                 goes_on = await waiter.wait(clock() + _FOR_EVER)
                 routed_events = waiter.take()
                 if not goes_on or routed_events is None or any(map(_pauses, routed_events)):
-                    told = await runtime.read_with_others(conversations.read.bind(caller, told.first.id))
-                    if not goes_on or waits_for_caller(told.head.state):
-                        return told
+                    shown = await runtime.read_with_others(read_shown.bind(caller, at.task_id, None, show))
+                    if not goes_on or waits_for_caller(shown.state):
+                        return shown.take()
+                    at = shown.bookmark
+                    shown.take()
 
 
 def _pauses(routed: RoutedEvent) -> bool:

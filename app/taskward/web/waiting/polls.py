@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from taskward import wire
@@ -14,6 +15,7 @@ from taskward.domain.events import EventPageRequest
 from taskward.domain.identity import authority
 from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller
+from taskward.domain.limits import LIGHT_BYTES
 from taskward.domain.locks import LockRequest
 from taskward.domain.messages import MessagePageRequest
 from taskward.domain.refusals import Refusal
@@ -65,7 +67,12 @@ async def poll(
     """The call's first reply that satisfies, or its last when the time is up."""
     until = asyncio.get_running_loop().time() + wait
     with runtime.waiters.add(call.caller, topics) as waiter:
-        while not satisfied(reply := await runtime.run(call)) and await waiter.wait(until):
+        while not satisfied(reply := await runtime.run(call)):
+            # Many may wait on a large task, so each reads it again instead of keeping a copy.
+            kept = [reply] if len(msgspec.json.encode(reply)) <= LIGHT_BYTES else []
+            del reply
+            if not await waiter.wait(until):
+                return kept[0] if kept else await runtime.run(call)
             waiter.take()
             if debounce is not None:
                 await _debounce(waiter, debounce, until)
