@@ -174,3 +174,13 @@ def test_only_a_tools_arguments_may_hold_very_many_values(planner, worker):
     assert ok(send(_meta=many), 413)["error"]["data"] == {"code": "too_large"}
     ok(send())
     assert [task["input"] for task in worker.walk("/v1/tasks", to=worker.name)] == [many]
+
+
+@pytest.mark.rule
+def test_a_batch_shares_the_limit_on_values_and_a_call_that_may_wait_is_small(worker):
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"_meta": {"rows": [0] * 4000}}}
+    assert len(ok(worker.post("/mcp", json=[ping] * 2))) == 2
+    assert error(worker.post("/mcp", json=[ping] * 3), 413)["data"] == {"code": "too_large"}
+    wait = json.dumps(request("read_messages"))
+    assert "result" in ok(worker.post("/mcp", content=wait + " " * 60_000))
+    assert "taskward_read_messages" in error(worker.post("/mcp", content=wait + " " * 70_000), 413)["message"]

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
@@ -22,6 +22,7 @@ _CUTS: Final = (
     (255, 100),
     (255, 30),
 )
+_MOST_ITEMS: Final = _CUTS[0][1]
 _BRIEF: Final = ("id", "from", "to", "subject", "state", "assignee", "reason", "replacedBy", "handoffId")
 _STATUS: Final = ("version", "lease", "awaitingPickup", "needsHuman", "blockedBy", "notBefore", "expiresAt")
 # A field of a task is left out while it has its default value.
@@ -110,23 +111,41 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
+class _Content(NamedTuple):
+    """A caller's value, encoded once however often it is cut."""
+
+    value: Any
+    start: str
+    length: int
+
+
 def text(reply: object) -> str:
+    measured = _measured(reply)
     for characters, items in _CUTS:
-        if len(written := as_text(_cut(reply, characters, items))) <= LONGEST:
+        if len(written := as_text(_cut(measured, characters, items))) <= LONGEST:
             return written
     return as_text({"cut": written[: LONGEST // 3], "next": "The reply is too long. Ask for less."})
 
 
-def _cut(value: Any, characters: int, items: int) -> Any:
+def _measured(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
         value = fields(value)
     if isinstance(value, Reply):
-        return {name: _cut(part, characters, items) for name, part in value.items()}
+        return {name: _measured(part) for name, part in value.items()}
     if isinstance(value, list) and value and isinstance(value[0], msgspec.Struct | Reply):
+        return [*map(_measured, value[:_MOST_ITEMS]), *value[_MOST_ITEMS:]]
+    if isinstance(value, datetime):
+        value = value.replace(microsecond=0)
+    written = as_text(value)
+    return _Content(value, written[:LONGEST], len(written))
+
+
+def _cut(value: Any, characters: int, items: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _cut(part, characters, items) for name, part in value.items()}
+    if isinstance(value, list):
         mark = [f"…[cut: {len(value) - items} more items]"] if len(value) > items else []
         return [*(_cut(part, characters, items) for part in value[:items]), *mark]
-    if isinstance(value, datetime):
-        return value.replace(microsecond=0)
-    if len(written := as_text(value)) > characters:
-        return f"{written[:characters]}…[cut at {characters} of {len(written)} characters]"
-    return value
+    if value.length > characters:
+        return f"{value.start[:characters]}…[cut at {characters} of {value.length} characters]"
+    return value.value

@@ -27,6 +27,8 @@ _WITH_BATCHES: Final = "2025-03-26"
 _LARGEST_BATCH: Final = 50
 # The SDK validates these on the event loop, one by one.
 _ENVELOPE_VALUES: Final = 10_000
+# A call keeps its request in memory while it waits.
+_WAITING_BYTES: Final = 64 * 1024
 
 
 def register(app: FastAPI) -> None:
@@ -46,27 +48,31 @@ async def serve(http: Authenticated) -> Response:
     body = await http.raw_body()
     try:
         # The SDK's parser accepts NaN and infinite numbers, which the other APIs refuse.
-        message = msgspec.json.decode(body)
+        message = await heavy_work.run(http.values, msgspec.json.decode, body)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
         detail = "The body must be JSON in UTF-8, with no NaN, infinite number or lone surrogate."
         return errors.reply(400, errors.id_at_start(body), json_rpc.PARSE_ERROR, detail)
     http.request.scope[errors.REQUEST_ID] = errors.id_in(message)
-    answering = _answer_batch(http, message) if isinstance(message, list) else _answer(http, message, body)
+    if isinstance(message, list):
+        answering = _answer_batch(http, message)
+    else:
+        await _check_envelopes(http, [message])
+        answering = _answer(http, message)
     # It runs as a separate task, because the SDK's cancel scopes and `while_connected` would otherwise
     # both change one task's count of cancellations.
     return await http.while_connected(asyncio.ensure_future(answering), waits=False)
 
 
-async def _answer(http: RequestContext, message: Any, body: bytes) -> Response:
+async def _answer(http: RequestContext, message: Any) -> Response:
     calls: cancellation.OpenCalls = http.request.app.state.mcp_calls
     request_id, method, params = errors.id_in(message), _field(message, "method"), _field(message, "params")
-    if http.values > _ENVELOPE_VALUES and _values_beside_arguments(message) > _ENVELOPE_VALUES:
-        detail = f"Beside a tool's arguments, a message may hold {_ENVELOPE_VALUES} JSON values. Send less."
-        return errors.for_refusal(Refusal(Code.TOO_LARGE, detail), request_id)
-    ask_sdk = partial(_ask_sdk, http, body, request_id)
+    ask_sdk = partial(_ask_sdk, http, message, request_id)
     if method == "notifications/cancelled" and (cancelled := errors.id_in(params, "requestId")) is not None:
         await calls.cancel(http, cancelled)
     elif method == "tools/call" and request_id is not None and _field(params, "name") in cancellation.TOOLS:
+        if http.size > _WAITING_BYTES:
+            detail = f"A request that calls `{params['name']}` may have {_WAITING_BYTES} bytes. Send less."
+            return errors.for_refusal(Refusal(Code.TOO_LARGE, detail), request_id)
         give_back_room(http.request.scope)
         return await calls.run(http, request_id, ask_sdk)
     reply = await ask_sdk()
@@ -75,8 +81,10 @@ async def _answer(http: RequestContext, message: Any, body: bytes) -> Response:
     return reply
 
 
-async def _ask_sdk(http: RequestContext, body: bytes, request_id: errors.RequestId | None) -> Response:
-    reply: Response = await (await lazy_imports.load("taskward.mcp.sdk")).answer(http, body, request_id)
+async def _ask_sdk(http: RequestContext, message: Any, request_id: errors.RequestId | None) -> Response:
+    sdk = await lazy_imports.load("taskward.mcp.sdk")
+    envelope, arguments = _apart(message)
+    reply: Response = await sdk.answer(http, msgspec.json.encode(envelope), arguments, request_id)
     return reply
 
 
@@ -87,6 +95,7 @@ async def _answer_batch(http: RequestContext, messages: list[Any]) -> Response:
     if not 1 <= len(messages) <= _LARGEST_BATCH:
         detail = f"A batch must hold from 1 to {_LARGEST_BATCH} messages."
         return errors.reply(400, None, json_rpc.INVALID_REQUEST, detail)
+    await _check_envelopes(http, messages)
     items = (_answer_item(http.for_item(number), message) for number, message in enumerate(messages))
     bodies = [reply.body for reply in await asyncio.gather(*items) if reply.body]
     if not bodies:
@@ -100,7 +109,7 @@ async def _answer_item(http: RequestContext, message: Any) -> Response:
     if _field(message, "method") == "initialize":
         return errors.reply(400, request_id, json_rpc.INVALID_REQUEST, "Send `initialize` outside a batch.")
     try:
-        return await _answer(http, message, msgspec.json.encode(message))
+        return await _answer(http, message)
     except Unavailable:
         refusal = Refusal(
             Code.UNAVAILABLE, "The server is busy. The call may have taken effect, so look first."
@@ -111,10 +120,20 @@ async def _answer_item(http: RequestContext, message: Any) -> Response:
     return Response() if request_id is None else errors.for_refusal(refusal, request_id)
 
 
-def _values_beside_arguments(message: Any) -> int:
-    if isinstance(params := _field(message, "params"), dict) and message.get("method") == "tools/call":
-        message = message | {"params": params | {"arguments": None}}
-    return heavy_work.values_in(msgspec.json.encode(message))
+def _apart(message: Any) -> tuple[Any, dict[str, Any]]:
+    """The message without its tool's arguments, and those. The SDK would only copy them, several times."""
+    arguments = _field(_field(message, "params"), "arguments")
+    if isinstance(arguments, dict) and message.get("method") == "tools/call":
+        return message | {"params": message["params"] | {"arguments": {}}}, arguments
+    return message, {}
+
+
+async def _check_envelopes(http: RequestContext, messages: list[Any]) -> None:
+    if http.values > _ENVELOPE_VALUES:
+        text = await heavy_work.run(http.values, msgspec.json.encode, [_apart(each)[0] for each in messages])
+        if heavy_work.values_in(text) > _ENVELOPE_VALUES:
+            detail = f"Beside tools' arguments, a request may hold {_ENVELOPE_VALUES} JSON values. Send less."
+            raise Refusal(Code.TOO_LARGE, detail)
 
 
 def _field(message: Any, name: str) -> Any:

@@ -35,6 +35,8 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 @dataclass
 class _RequestState:
     http: RequestContext
+    # Those of a tool call. The SDK is given the call without them.
+    arguments: dict[str, Any]
     # An unexpected exception. It is hidden from the SDK, which would put its text into the reply.
     failure: Exception | None = None
 
@@ -79,7 +81,7 @@ async def _call_tool(
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"There is no tool `{quoted(params.name)}`. List the tools.")
     try:
-        reply = await TOOLS[params.name].call(state.http, params.arguments or {})
+        reply = await TOOLS[params.name].call(state.http, state.arguments)
         values = heavy_work.values_in(msgspec.json.encode(reply))
         text, refused = await heavy_work.run(values, replies.text, reply), False
     except Refusal as refusal:
@@ -101,9 +103,11 @@ _SERVER: Server[Any] = Server(
 )
 
 
-async def answer(http: RequestContext, body: bytes, request_id: errors.RequestId | None) -> Response:
+async def answer(
+    http: RequestContext, body: bytes, arguments: dict[str, Any], request_id: errors.RequestId | None
+) -> Response:
     """Keeps no session, so any replica can answer, and a caller that disconnects is given no task."""
-    state, sent = _RequestState(http), list[Message]()
+    state, sent = _RequestState(http, arguments), list[Message]()
 
     async def send(message: Message) -> None:
         sent.append(message)
