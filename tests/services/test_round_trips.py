@@ -1,48 +1,29 @@
 """The write lock is held for every round trip, so their number must not grow with the number of tasks."""
 
+import hashlib
+import json
+
 import pytest
 
 from taskward.calls.group_commit import commit_together
-from taskward.domain.tasks.requests import NewTask, TaskChange
+from taskward.calls.service import writes
+from taskward.domain.files import Upload
+from taskward.domain.identity.authority import Action
+from taskward.domain.messages import NewMessage
+from taskward.domain.refusals import invalid
+from taskward.domain.runs.run import TurnChange
+from taskward.domain.tasks.conversations import NewTarget
+from taskward.domain.tasks.requests import TaskChange
 from taskward.repository.tasks import chains
 from taskward.repository.tasks import tasks as task_store
-from taskward.services.runs import certificates, runs
-from taskward.services.tasks import batches, blocks, tasks
-from taskward.storage import write_buffer
+from taskward.services import files, messages
+from taskward.services.identity import agents
+from taskward.services.operations import transfer
+from taskward.services.runs import certificates, runs, turns
+from taskward.services.tasks import batches, blocks, conversations, tasks
 from taskward.storage.errors import SwapLost
-
-
-def send_all(world, each_fields, who="planner"):
-    requests = [NewTask.parse({"to": "*", "subject": "work", **fields}) for fields in each_fields]
-    return succeed(
-        world, batches.send_tasks, who, [world.call(tasks.send_task, who, each) for each in requests]
-    )
-
-
-def change_all(world, who, sent, state):
-    request = TaskChange.parse({"state": state} | ({"output": "done"} if state == "Completed" else {}))
-    items = [world.call(tasks.change_task, who, task.id, request) for task in sent]
-    return succeed(world, batches.change_tasks, who, items)
-
-
-def succeed(world, service, who, items):
-    results = world.run(service, who, items).results
-    assert [each.problem for each in results if each.problem] == []
-    return [each.task for each in results]
-
-
-def one_after_each(world, earlier, **fields):
-    return send_all(world, [{"dependsOn": [task.id], **fields} for task in earlier])
-
-
-def busy_run(world, count):
-    """Tasks that are Working, each with a dependency that is met and a dependent that waits."""
-    run = world.start_run()
-    done = send_all(world, [{"runId": run.id}] * count)
-    change_all(world, "worker-1", done, "Working")
-    change_all(world, "worker-1", done, "Completed")
-    working = change_all(world, "worker-1", one_after_each(world, done, runId=run.id), "Working")
-    return run, working, one_after_each(world, working, runId=run.id)
+from tests.support.crowds import busy_run, change_all, check_flat, one_after_each, send_all, succeed, together
+from tests.support.crowds import working as in_work
 
 
 def complete_a_task_with_dependents(world, count):
@@ -147,6 +128,123 @@ def fail_a_batch_that_is_retried(world, count):
     assert all(task.replaced_by for task in failed)
 
 
+def retry_a_batch_that_has_dependents(world, count):
+    first = in_work(world, count, maxAttempts=2)
+    own = send_all(world, [{"dependsOn": [task.id]} for task in first], "worker-1")
+    one_after_each(world, first)
+    yield
+    change_all(world, "worker-1", first, "Failed")
+    yield
+    closed = {task_id for (task_id,) in world.sql("SELECT task_id FROM dependencies WHERE NOT readable")}
+    assert closed >= {task.id for task in own}
+    assert world.sql("SELECT count(*) FROM dependencies")[0][0] == 2 * len(closed)
+
+
+def complete_a_batch_of_large_tasks(world, count):
+    held = in_work(world, count, body="x" * 17_000)
+    waiting = one_after_each(world, held, body="x" * 17_000)
+    yield
+    change_all(world, "worker-1", held, "Completed")
+    yield
+    assert not world.get(waiting[-1]).blocked_by
+
+
+def depend_on_large_tasks(world, count):
+    large = send_all(world, [{"body": "x" * 17_000}] * count)
+    yield
+    sent = world.send(dependsOn=[task.id for task in large])
+    yield
+    assert len(sent.blocked_by) == count
+
+
+def complete_a_batch_that_is_pushed(world, count):
+    held, target = (
+        in_work(world, count),
+        NewTarget(url="https://receiver.example", host="receiver.example", serverUrl=""),
+    )
+    together(world, [(conversations.put_target, "planner", task.id, target) for task in held])
+    [(before,)] = world.sql("SELECT count(*) FROM outbox")
+    yield
+    change_all(world, "worker-1", held, "Completed")
+    yield
+    assert world.sql("SELECT count(*) FROM outbox") == [(before + count,)]
+
+
+def complete_a_batch_that_cites_files(world, count):
+    held, items = in_work(world, count), []
+    for task in held:
+        data = task.id.encode()
+        upload = Upload(hashlib.sha256(data).hexdigest(), len(data), "text/plain", [data].__iter__)
+        artifact = {"name": "log", "file": f"file:{world.run(files.upload_file, 'worker-1', upload).id}"}
+        request = TaskChange.parse({"state": "Completed", "artifacts": [artifact]})
+        items.append(world.call(tasks.change_task, "worker-1", task.id, request))
+    yield
+    succeed(world, batches.change_tasks, "worker-1", items)
+    yield
+    assert world.run(files.read_chunk, "planner", upload.sha256, 0) == data
+    assert world.sql("SELECT id FROM files WHERE uncited_since IS NOT NULL") == []
+
+
+def change_a_batch_of_hidden_and_unknown_tasks(world, count):
+    ids = [task.id for task in send_all(world, [{"to": "worker-1"}] * count)]
+    request = TaskChange.parse({"state": "Working"})
+    items = [world.call(tasks.change_task, "worker-2", each, request) for id in ids for each in (id, id[1:])]
+    yield
+    results = world.run(batches.change_tasks, "worker-2", items).results
+    yield
+    assert {each.status for each in results} == {404}
+
+
+def go_on_after_an_item_that_is_undone(world, count):
+    held = in_work(world, count)
+
+    def write_and_refuse(tx, caller, task_id):
+        task = task_store.get(tx, task_id)
+        task_store.swap(tx, task, task.updated())
+        raise invalid("state", "is wrong")
+
+    request = TaskChange.parse({"state": "Completed", "output": "done"})
+    undone = world.call(writes(Action.CHANGE_TASK)(write_and_refuse), "worker-1", held[0].id)
+    items = [undone, *(world.call(tasks.change_task, "worker-1", task.id, request) for task in held)]
+    yield
+    results = world.run(batches.change_tasks, "worker-1", items).results
+    yield
+    assert [each.status for each in results] == [422] + [200] * count
+
+
+def disable_an_agent(world, count):
+    world.register(name := f"leaver-{count}")
+    held = change_all(world, name, send_all(world, [{}] * count), "Working")
+    one_after_each(world, held)
+    yield
+    world.run(agents.disable, "admin", name)
+    yield
+    assert world.receipt_of(held[-1]).open
+
+
+def end_a_turn_that_was_shown_many_messages(world, count):
+    run = world.start_run()
+    message = NewMessage.parse({"to": "planner", "body": "news", "runId": run.id})
+    together(world, [(messages.send_message, "worker-1", message)] * count)
+    turn, _ = world.open_turn(run)
+    yield
+    world.run(turns.change_turn, "planner", run.id, turn.id, TurnChange(state="ended"))
+    yield
+    assert world.sql("SELECT id FROM messages WHERE unread_by IS NOT NULL") == []
+
+
+def import_tasks(world, count):
+    one_after_each(world, send_all(world, [{}] * count))
+    text = b"".join(list(transfer.export_lines(world.database))[-2 * count :])
+    for line in text.splitlines():
+        old = json.loads(line)["id"].encode()
+        text = text.replace(old, b"copy" + old[4:])
+    yield
+    report = transfer.import_lines(world.database, enumerate(text.splitlines()), lambda count: None)
+    yield
+    assert report.added == 2 * count
+
+
 @pytest.mark.parametrize(
     "case",
     [
@@ -158,26 +256,23 @@ def fail_a_batch_that_is_retried(world, count):
         depend_on_what_others_have_claimed,
         claim_replacements,
         fail_a_batch_that_is_retried,
+        retry_a_batch_that_has_dependents,
+        complete_a_batch_of_large_tasks,
+        depend_on_large_tasks,
+        complete_a_batch_that_is_pushed,
+        complete_a_batch_that_cites_files,
+        change_a_batch_of_hidden_and_unknown_tasks,
+        go_on_after_an_item_that_is_undone,
+        disable_an_agent,
+        end_a_turn_that_was_shown_many_messages,
+        import_tasks,
         stop_a_run,
         archive_a_run,
         confirm_a_stop_that_many_wait_for,
     ],
 )
 def test_round_trips_do_not_grow_with_the_number_of_tasks(world, monkeypatch, case):
-    """A case prepares, acts and checks, with a `yield` between them."""
-    # Rows that are sent ahead travel while Python works, so they add nothing to the hold.
-    monkeypatch.setattr(write_buffer, "_SEND_AHEAD_ROWS", 10**9)
-
-    def round_trips(count):
-        steps = case(world, count)
-        next(steps)
-        with world.statements() as statements:
-            next(steps)
-        next(steps, None)
-        return sum(sql != "DISCARD PLANS" for sql, _ in statements)
-
-    few, many = round_trips(10), round_trips(120)
-    assert many <= few
+    check_flat(world, monkeypatch, case)
 
 
 @pytest.mark.rule
@@ -186,13 +281,51 @@ def test_ending_many_dependencies_judges_their_dependent_at_most_once(world, mon
     run = world.start_run()
     awaited = change_all(world, "worker-1", send_all(world, [{"runId": run.id}] * 50), "Working")
     send_all(world, [{"runId": run.id, "dependsOn": [task.id for task in awaited]}] * 2)
-    judged, refresh = [], blocks.refresh
-    monkeypatch.setattr(blocks, "refresh", lambda tx, task: (judged.append(task.id), refresh(tx, task)))
+    judged, follow = [], blocks._follow
+    monkeypatch.setattr(
+        blocks, "_follow", lambda tx, task, lasts: (judged.append(task.id), follow(tx, task, lasts))
+    )
 
     world.run(service, "admin", run.id)
 
     assert world.get(awaited[-1]).state == "Canceled"
     assert len(judged) <= 2
+
+
+@pytest.mark.rule
+def test_a_batch_of_completions_changes_their_dependent_once(world):
+    awaited = in_work(world, 20)
+    waiting = world.send(dependsOn=[task.id for task in awaited])
+
+    change_all(world, "worker-1", awaited[:-1], "Completed")
+
+    after = world.get(waiting)
+    assert (after.version, [block.id for block in after.blocked_by]) == (2, [awaited[-1].id])
+
+
+@pytest.mark.rule
+def test_a_batch_can_claim_what_an_earlier_item_freed(world):
+    awaited = world.task_in("Working")
+    moves = {awaited.id: "Completed", world.send(dependsOn=[awaited.id]).id: "Working"}
+    items = [
+        world.call(tasks.change_task, "worker-1", task_id, TaskChange.parse({"state": state}))
+        for task_id, state in moves.items()
+    ]
+
+    assert [task.state for task in succeed(world, batches.change_tasks, "worker-1", items)] == [
+        *moves.values()
+    ]
+
+
+@pytest.mark.only("sqlite")
+def test_large_tasks_are_read_ahead_a_few_at_a_time(world, monkeypatch):
+    monkeypatch.setattr(task_store, "GROUP_BYTES", 100_000)
+    ids = [task.id for task in send_all(world, [{"body": "x" * 19_000}] * 20)]
+    with world.database.write() as tx, world.statements() as statements:
+        task_store.preload_light(tx, ids)
+        assert [task.id for task in task_store.already_read(tx, ids)] == ids[:5]
+        assert [task_store.get(tx, each).id for each in ids] == ids
+        assert len(statements) == 6
 
 
 def test_grants_that_were_read_ahead_agree_with_single_ones_and_follow_a_claim(world):

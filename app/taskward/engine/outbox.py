@@ -14,7 +14,7 @@ from taskward.domain.refusals import Unavailable
 from taskward.domain.wakeups import OUTBOX
 from taskward.engine.runtime import Runtime
 from taskward.engine.waiters import Waiter
-from taskward.services.outbox import Channel, Content, Delivery, T
+from taskward.services.outbox import Channel, Content, Delivery, Fate, T
 from taskward.wire import Kind
 
 log = structlog.get_logger()
@@ -22,6 +22,8 @@ log = structlog.get_logger()
 # It looks this often without being woken, to find deliveries that a replica took before it died.
 _LOOK_SECONDS = 5
 _MOST_AT_ONCE = 500
+# The other connections are left to requests.
+_READS_AT_ONCE = 3
 
 
 class OutboxSender(Generic[T, Content]):
@@ -35,6 +37,9 @@ class OutboxSender(Generic[T, Content]):
         self._runtime, self._channel, self._send = runtime, channel, send
         self._sending: Counter[str] = Counter()
         self._running: set[asyncio.Task[None]] = set()
+        self._ended: list[tuple[Delivery[T, None], Fate]] = []
+        self._settling = asyncio.Lock()
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -60,8 +65,10 @@ class OutboxSender(Generic[T, Content]):
         """Returns the seconds until it should look again."""
         if len(self._running) >= _MOST_AT_ONCE:
             return None
-        sending = self._sending.copy()
-        pause = await self._runtime.read(partial(self._channel.seconds_until_due, sending=sending))
+        # More would only wait for their content, while their leases ran out.
+        async with self._reading:
+            sending = self._sending.copy()
+            pause = await self._runtime.read(partial(self._channel.seconds_until_due, sending=sending))
         if pause is None or pause > 0:
             return pause
         for delivery in await self._runtime.write(partial(self._channel.take_due, sending=sending)):
@@ -70,14 +77,32 @@ class OutboxSender(Generic[T, Content]):
             task.add_done_callback(self._running.discard)
         return 0
 
-    async def _deliver(self, delivery: Delivery[T, Content], waiter: Waiter) -> None:
+    async def _deliver(self, taken: Delivery[T, None], waiter: Waiter) -> None:
         try:
-            delivered = await self._send(delivery)
-            await self._runtime.write(partial(self._channel.settle, delivery=delivery, delivered=delivered))
+            ending = taken, await self._try(taken)
+            # One write at a time settles all that have ended meanwhile, for the same few statements.
+            self._ended.append(ending)
+            async with self._settling:
+                ended, self._ended = self._ended, []
+                if ended:
+                    await self._runtime.write(partial(self._channel.settle, ended=ended))
         except Unavailable:
             pass  # Its lease runs out, and it is taken again.
         except Exception:
             log.exception("push_failed")
         finally:
-            self._sending -= Counter([delivery.target.host])
+            self._sending -= Counter([taken.target.host])
             waiter.wake()
+
+    async def _try(self, taken: Delivery[T, None]) -> Fate:
+        try:
+            async with self._reading:
+                delivery = await self._runtime.read(partial(self._channel.read, taken=taken))
+        except Unavailable:
+            raise
+        except Exception:
+            log.exception("push_unreadable", task=taken.target.follows)
+            return Fate.FAILED
+        if delivery is None:
+            return Fate.UNWANTED
+        return Fate.DELIVERED if await self._send(delivery) else Fate.FAILED

@@ -1,7 +1,8 @@
 """Runs the timers that are due, a bounded batch at a time."""
 
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 
 import structlog
@@ -9,11 +10,15 @@ import structlog
 from taskward.calls.group_commit import commit_together
 from taskward.calls.timer import Timer
 from taskward.domain.refusals import Unavailable
+from taskward.services.maintenance import AT_ONCE
 from taskward.storage import due
 from taskward.storage.database import Database
 from taskward.storage.transaction import Transaction
 
 log = structlog.get_logger()
+
+# A batch starts no more rows after this long. They are still due, so the next batch finds them.
+_HOLD_SECONDS = 0.15
 
 
 class Sweeper:
@@ -32,9 +37,13 @@ class Sweeper:
         if not found:
             self._unchanged.clear()
             return None
-        jobs = [partial(_step, timers[name], subject) for name, subject in found]
+        batch = _Batch(timers, found)
+        jobs = [partial(batch.at_once, name) for name in batch.subjects if name in AT_ONCE]
+        steps = [partial(batch.step, name, subject) for name, subject in found]
         done: Counter[str] = Counter()
-        for (name, subject), outcome in zip(found, commit_together(self._database, jobs), strict=True):
+        # Whatever fails for many rows at once is tried for each alone, which finds the one at fault.
+        outcomes = commit_together(self._database, [*jobs, *steps])[len(jobs) :]
+        for (name, subject), outcome in zip(found, outcomes, strict=True):
             if isinstance(outcome.error, Unavailable):
                 raise outcome.error
             if outcome.error is not None:
@@ -42,7 +51,7 @@ class Sweeper:
                 self.passed_over.add(subject)
             elif outcome.value:
                 done[name] += outcome.value
-            else:
+            elif outcome.value is not None:
                 self._note_unchanged(subject)
         return done
 
@@ -63,5 +72,26 @@ class Sweeper:
         self._unchanged.add(subject)
 
 
-def _step(timer: Timer, subject: str, tx: Transaction) -> int:
-    return timer.step(tx, subject, tx.now - timer.age)
+class _Batch:
+    def __init__(self, timers: Mapping[str, Timer], found: Iterable[tuple[str, str]]) -> None:
+        self._timers = timers
+        self.subjects: dict[str, list[str]] = {}
+        for name, subject in found:
+            self.subjects.setdefault(name, []).append(subject)
+        # Both are by transaction, because a batch that the database refuses is run again in halves.
+        self._dealt_with: dict[tuple[Transaction, str], Collection[str]] = {}
+        self._started: dict[Transaction, float] = {}
+
+    def at_once(self, name: str, tx: Transaction) -> None:
+        cutoff = tx.now - self._timers[name].age
+        self._dealt_with[tx, name] = set(AT_ONCE[name](tx, self.subjects[name], cutoff))
+
+    def step(self, name: str, subject: str, tx: Transaction) -> int | None:
+        """How much was done for the row. None if it is left for the next batch."""
+        if subject in self._dealt_with.get((tx, name), ()):
+            return 1
+        now, timer = time.monotonic(), self._timers[name]
+        # Each timer gets a first row, so that a long backlog of one can't starve the others.
+        if now - self._started.setdefault(tx, now) > _HOLD_SECONDS and subject != self.subjects[name][0]:
+            return None
+        return timer.step(tx, subject, tx.now - timer.age)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from taskward import wire
 from taskward.calls.service import Loader
@@ -25,10 +25,16 @@ from taskward.wire import BROADCAST, Code, Kind
 
 Addressed = TypeVar("Addressed", NewTask, HandoffRequest, NewMessage)
 
-# The `prefetch` of a service whose first argument is a task's id.
-PREFETCH_TASK: dict[Loader, Callable[..., list[str]]] = {
-    tasks.preload_light: lambda caller, task_id, *_, **__: [task_id]
-}
+
+def by_first_argument(
+    loader: Callable[[Transaction, list[str]], object],
+) -> dict[Loader, Callable[..., list[str]]]:
+    """The `prefetch` of a service whose first argument is an id for this loader."""
+    return {cast(Loader, loader): lambda caller, key, *_, **__: [key]}
+
+
+PREFETCH_TASK = by_first_argument(tasks.preload_light)
+PREFETCH_ENDING = by_first_argument(endings.preload_by_ids)
 
 
 def load_to_read(tx: Transaction, caller: Caller, task_id: str) -> tuple[Task, bool]:

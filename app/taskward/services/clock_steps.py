@@ -1,7 +1,7 @@
 """After a step of the database's clock, every lease, time-out and delay keeps the time that it had left.
 
 Points in time, such as a task's deadline, stay as they are. To have a new kind of wait follow a step, add its
-column and a function to `_WAITS`.
+column, its loader and a function to `_WAITS`.
 """
 
 from collections.abc import Callable
@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from taskward.calls.group_commit import attempt
 from taskward.domain.clock_steps import ClockStep
+from taskward.domain.limits import REPLY_BYTES
 from taskward.repository.locks import locks
 from taskward.repository.locks import tables as lock_tables
-from taskward.repository.outbox.outbox import channel_of
+from taskward.repository.outbox.outbox import channel_of, preload_any
 from taskward.repository.outbox.tables import push_targets
 from taskward.repository.runs import runs
 from taskward.repository.runs import tables as run_tables
@@ -27,25 +28,28 @@ from taskward.storage.transaction import Transaction
 
 log = structlog.get_logger()
 
-_AT_ONCE = 200
+_AT_ONCE = 2000
 
 
 def move_waits(tx: Transaction, step: ClockStep) -> None:
-    for rows, move in _WAITS:
+    for rows, preload, move in _WAITS:
         waiting = due.all_waiting(tx, rows)
-        for start in range(0, len(waiting), _AT_ONCE):
-            subjects = waiting[start : start + _AT_ONCE]
-            if rows.time.table is task_tables.tasks:
-                tasks.preload_light(tx, subjects)
-            for subject in subjects:
+        while waiting:
+            preload(tx, waiting[:_AT_ONCE])
+            moved = 0
+            for subject in waiting[:_AT_ONCE]:
                 # Every write waits for this, so a damaged row must not stop it.
                 if error := attempt(tx, partial(move, subject=subject, step=step)).error:
                     log.error("chore_failed", chore="move_waits", subject=subject, exc_info=error)
+                moved += 1
+                if tx.cached_bytes > REPLY_BYTES:
+                    break
+            del waiting[:moved]
             tx.empty_caches()
 
 
 def any_wait(tx: Transaction) -> bool:
-    return any(due.all_waiting(tx, rows) for rows, _ in _WAITS)
+    return any(due.all_waiting(tx, rows) for rows, *_ in _WAITS)
 
 
 def _move_lease(tx: Transaction, subject: str, step: ClockStep) -> None:
@@ -85,11 +89,11 @@ def _move_push(tx: Transaction, subject: str, step: ClockStep) -> None:
         targets.swap(tx, target, replace(target, due_at=step.moved(target.due_at, set_ahead=longest)))
 
 
-_WAITS: list[tuple[due.EachRow, Callable[..., None]]] = [
-    (due.EachRow(task_tables.tasks.c.lease_expires_at), _move_lease),
-    (due.EachRow(task_tables.tasks.c.not_before), _move_delay),
-    (due.EachRow(lock_tables.locks.c.expires_at), _move_lock),
-    (due.EachRow(run_tables.turns.c.due_at), _move_turn),
-    (due.EachRow(task_tables.handoffs.c.due_at), _move_receipt),
-    (due.EachRow(push_targets.c.due_at), _move_push),
+_WAITS: list[tuple[due.EachRow, Callable[..., object], Callable[..., None]]] = [
+    (due.EachRow(task_tables.tasks.c.lease_expires_at), tasks.preload_light, _move_lease),
+    (due.EachRow(task_tables.tasks.c.not_before), tasks.preload_light, _move_delay),
+    (due.EachRow(lock_tables.locks.c.expires_at), locks.preload, _move_lock),
+    (due.EachRow(run_tables.turns.c.due_at), runs.preload_turns, _move_turn),
+    (due.EachRow(task_tables.handoffs.c.due_at), handoffs.preload, _move_receipt),
+    (due.EachRow(push_targets.c.due_at), preload_any, _move_push),
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from taskward import wire
 from taskward.calls.service import reads, writes
+from taskward.domain.fields import CONTROL
 from taskward.domain.files import Upload, file_id
 from taskward.domain.identity.authority import Action, coordinator_forbidden
 from taskward.domain.identity.caller import Caller
@@ -35,10 +36,18 @@ def read_chunk(tx: Transaction, caller: Caller, reference: str, number: int) -> 
 def citable(tx: Transaction, caller: Caller, references: Iterable[str], field: str) -> list[str]:
     """The files' ids. Citing a file lets others read it, so the caller must be allowed to read it."""
     ids = list(dict.fromkeys(filter(None, map(file_id, references))))
-    for each in ids:
-        if files.readable(tx, caller, each) is None:
-            raise invalid(field, f"cites `file:{each}`, which is no file that you may read; upload it first")
+    for each in files.unreadable(tx, caller, ids):
+        raise invalid(field, f"cites `file:{each}`, which is no file that you may read; upload it first")
     return ids
+
+
+def preload_for_tasks(tx: Transaction, cited: list[tuple[Caller, str, str]]) -> None:
+    """Takes each caller with a task's id and a reference, and reads at once what citing it would read."""
+    wanted: list[files.Citation] = []
+    for caller, task_id, reference in cited:
+        if (each := file_id(reference)) and not CONTROL.search(task_id):
+            wanted += (each, files.Citer.UPLOADER, caller.name), (each, files.Citer.TASK, task_id)
+    files.preload(tx, wanted)
 
 
 def _load(tx: Transaction, caller: Caller, reference: str) -> wire.File:

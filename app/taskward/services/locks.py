@@ -13,15 +13,22 @@ from taskward.domain.names import SWEEPER, AgentName
 from taskward.domain.refusals import Refusal
 from taskward.repository import events
 from taskward.repository.locks import locks
+from taskward.services import access
 from taskward.storage.transaction import Transaction
 from taskward.wire import Code, EventType, Kind
+
+_PREFETCH_GRANT = access.by_first_argument(locks.preload)
 
 
 def _replay_acquire(tx: Transaction, caller: Caller, first: wire.Lock, *_: object) -> wire.Lock:
     return _held(tx, caller, first.id).lock
 
 
-@writes(Action.HOLD_LOCKS, replay=_replay_acquire)
+@writes(
+    Action.HOLD_LOCKS,
+    prefetch={locks.preload_named: lambda caller, request: [request.name]},
+    replay=_replay_acquire,
+)
 def acquire_lock(tx: Transaction, caller: Caller, request: LockRequest) -> wire.Lock:
     if (before := locks.named(tx, request.name)) and not expire(tx, before):
         holder = before.lock.holder
@@ -35,7 +42,7 @@ def acquire_lock(tx: Transaction, caller: Caller, request: LockRequest) -> wire.
     return grant.lock
 
 
-@writes(Action.HOLD_LOCKS, remember=lambda lock: None)
+@writes(Action.HOLD_LOCKS, prefetch=_PREFETCH_GRANT, remember=lambda lock: None)
 def renew_lock(tx: Transaction, caller: Caller, grant_id: str) -> wire.Lock:
     grant = _held(tx, caller, grant_id)
     renewed = grant.renewed(tx.now)
@@ -43,7 +50,7 @@ def renew_lock(tx: Transaction, caller: Caller, grant_id: str) -> wire.Lock:
     return renewed.lock
 
 
-@writes(Action.HOLD_LOCKS)
+@writes(Action.HOLD_LOCKS, prefetch=_PREFETCH_GRANT)
 def release_lock(tx: Transaction, caller: Caller, grant_id: str) -> None:
     grant = locks.get(tx, grant_id)
     if grant is None or not grant.holds(tx.now):

@@ -3,11 +3,13 @@
 Rows are found without the write lock, and each function checks again under it, so replicas can overlap.
 """
 
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
 from taskward.calls import authorization
-from taskward.calls.timer import Timers, When
+from taskward.calls.timer import Timer, Timers, When
 from taskward.domain.events import about_task
+from taskward.domain.identity.caller import TaskGrant, TurnGrant
 from taskward.domain.names import RETRY, SWEEPER
 from taskward.domain.tasks import transitions
 from taskward.domain.tasks.handoffs import allows_overlap
@@ -31,6 +33,8 @@ from taskward.storage.due import EachRow, OldestRow
 from taskward.storage.tables import events as event_log
 from taskward.storage.transaction import Transaction
 from taskward.wire import EventType, Intent
+
+AtOnce = Callable[[Transaction, list[str], datetime], Collection[str]]
 
 TIMERS = Timers()
 # A day is promised. The extra hour is for a retry that is on its way.
@@ -88,30 +92,58 @@ def lapse_turn(tx: Transaction, turn_id: str, cutoff: datetime) -> int:
     return turn is not None and turns.lapse_if_due(tx, turn) is not turn
 
 
-@TIMERS.add(EachRow(tokens.c.checked_at), age=_KEY_LIFETIME)
-def check_token(tx: Transaction, token_id: str, cutoff: datetime) -> int:
-    """Deletes the row of a task's or a turn's token that has already stopped working."""
-    caller = directory.caller_with(tx, token_id)
-    if caller is not None:
-        directory.keep_or_delete_narrow_token(
-            tx, token_id, keep=authorization.grant_holds(tx, caller, action=None)
-        )
-    return caller is not None
-
-
 @TIMERS.add(EachRow(lock_tables.locks.c.expires_at))
 def expire_lock(tx: Transaction, grant_id: str, cutoff: datetime) -> int:
     return lock_service.expire(tx, locks.get(tx, grant_id))
 
 
-TIMERS.add(EachRow(_TASK.ended_at, retention.task_is_needed), When.RETENTION)(retention.delete_task)
-TIMERS.add(EachRow(run_tables.runs.c.closed_at, retention.run_is_needed), When.RETENTION)(
-    retention.delete_run
-)
-TIMERS.add(EachRow(messages.c.settled_at, retention.message_is_needed), When.RETENTION)(
-    retention.delete_message
-)
-TIMERS.add(EachRow(files.c.uncited_since), When.RETENTION)(retention.delete_file)
+def _check_tokens(tx: Transaction, token_ids: list[str], cutoff: datetime) -> list[str]:
+    """Deletes the rows of tasks' and turns' tokens that have already stopped working."""
+    callers = {str(each.token_id): each for each in directory.callers_with(tx, token_ids)}
+    grants = [each.grant for each in callers.values()]
+    tasks.preload_light(tx, (each.task_id for each in grants if isinstance(each, TaskGrant)))
+    runs.preload_turns(tx, [each.turn_id for each in grants if isinstance(each, TurnGrant)])
+    kept = {key for key, caller in callers.items() if authorization.grant_holds(tx, caller, action=None)}
+    directory.keep_or_delete_narrow_tokens(tx, kept, deleted=callers.keys() - kept)
+    return list(callers)
+
+
+def _reading(preload: Callable[[Transaction, list[str]], object]) -> AtOnce:
+    def read(tx: Transaction, ids: list[str], cutoff: datetime) -> list[str]:
+        preload(tx, ids)
+        return []
+
+    return read
+
+
+def _add_for_many(name: str, at_once: AtOnce, rows: EachRow, when: When, age: timedelta = Timer.age) -> None:
+    AT_ONCE[name] = at_once
+    TIMERS.append(Timer(name, lambda tx, row_id, cutoff: len(at_once(tx, [row_id], cutoff)), rows, when, age))
+
+
+# By a timer's name, what runs first for all of its rows that are due, so that none needs round trips of its
+# own. It returns the ids that it has dealt with, and the timer's function is called for the others.
+AT_ONCE: dict[str, AtOnce] = {
+    expire.name: _reading(endings.preload_by_ids),
+    warn.name: _reading(tasks.preload_light),
+    lapse.name: _reading(endings.preload_by_ids),
+    end_delay.name: _reading(tasks.preload_light),
+    age_receipt.name: _reading(receipts.preload),
+    lapse_turn.name: _reading(runs.preload_turns),
+    expire_lock.name: _reading(locks.preload),
+}
+_add_for_many("check_token", _check_tokens, EachRow(tokens.c.checked_at), When.ALWAYS, _KEY_LIFETIME)
+for _name, _delete, _rows in (
+    ("delete_task", retention.delete_tasks, EachRow(_TASK.ended_at, retention.task_is_needed)),
+    ("delete_run", retention.delete_runs, EachRow(run_tables.runs.c.closed_at, retention.run_is_needed)),
+    (
+        "delete_message",
+        retention.delete_messages,
+        EachRow(messages.c.settled_at, retention.message_is_needed),
+    ),
+    ("delete_file", retention.delete_files, EachRow(files.c.uncited_since)),
+):
+    _add_for_many(_name, _delete, _rows, When.RETENTION)
 
 
 @TIMERS.add(OldestRow(event_log.c.at, order=event_log.c.id), When.RETENTION)

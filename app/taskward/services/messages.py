@@ -40,7 +40,31 @@ def _reload(tx: Transaction, caller: Caller, first: wire.Message, *_: object) ->
     return shown(tx, caller, [stored])[0] if stored else first
 
 
-@writes(Action.SEND_MESSAGE, remember=_without_text, replay=_reload)
+def _preload_sending(tx: Transaction, sent: list[tuple[Caller, NewMessage]]) -> None:
+    _preload_cited(tx, [(caller, request.task_id) for caller, request in sent if request.task_id])
+    messages.preload(tx, [request.reply_to for _, request in sent if request.reply_to])
+    unnamed = {request.to for _, request in sent if not request.run_id} - {BROADCAST}
+    led = (run_id for name in unnamed for run_id in runs.teams_of(tx, name).coordinator_of_open)
+    runs.preload(tx, [*led, *(request.run_id for _, request in sent if request.run_id)])
+
+
+def _preload_changing(tx: Transaction, named: list[tuple[Caller, str]]) -> None:
+    found = {each.id: each for each in messages.preload(tx, [message_id for _, message_id in named])}
+    pairs = [(caller, found[message_id]) for caller, message_id in named if message_id in found]
+    messages.preload_marks(tx, ((stored.seq, caller.name) for caller, stored in pairs))
+    _preload_cited(tx, [(caller, each.message.task_id) for caller, each in pairs if each.message.task_id])
+
+
+def _preload_cited(tx: Transaction, cited: list[tuple[Caller, str]]) -> None:
+    tasks.preload_light(tx, (task_id for _, task_id in cited))
+    access.preload_grants(tx, cited)
+
+
+_PREFETCH_SENDING = {_preload_sending: lambda caller, request: [(caller, request)]}
+_PREFETCH_CHANGE = {_preload_changing: lambda caller, message_id: [(caller, message_id)]}
+
+
+@writes(Action.SEND_MESSAGE, prefetch=_PREFETCH_SENDING, remember=_without_text, replay=_reload)
 def send_message(tx: Transaction, caller: Caller, request: NewMessage) -> wire.Message:
     task = access.load_cited(tx, caller, request.task_id, "taskId")[0] if request.task_id else None
     answered = messages.get(tx, request.reply_to) if request.reply_to else None
@@ -69,6 +93,7 @@ def send_message(tx: Transaction, caller: Caller, request: NewMessage) -> wire.M
     stored = StoredMessage(tx.next_event_id, message, audience, to_operator)
     intake.append_message(tx, stored)
     project(tx, stored, caller.name)
+    messages.note_unread(tx, stored, caller.name)
     if run and run.team.coordinator in audience and caller.name != run.team.coordinator:
         if caller.kind is Kind.OPERATOR:
             runs.swap(tx, run, cleared(run))
@@ -82,7 +107,7 @@ def message_run(tx: Transaction, caller: Caller, run_id: str, request: RunMessag
     return send_message(tx, caller, NewMessage(to=to, body=request.body, run_id=run_id))
 
 
-@writes(Action.CHANGE_MESSAGE, remember=_without_text, replay=_reload)
+@writes(Action.CHANGE_MESSAGE, prefetch=_PREFETCH_CHANGE, remember=_without_text, replay=_reload)
 def mark_read(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
     stored = _load(tx, caller, message_id)
     if not messages.read_times(tx, caller.name, [stored.seq]):
@@ -90,7 +115,7 @@ def mark_read(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
     return shown(tx, caller, [stored])[0]
 
 
-@writes(Action.CHANGE_MESSAGE, remember=_without_text, replay=_reload)
+@writes(Action.CHANGE_MESSAGE, prefetch=_PREFETCH_CHANGE, remember=_without_text, replay=_reload)
 def retract(tx: Transaction, caller: Caller, message_id: str) -> wire.Message:
     stored = _load(tx, caller, message_id)
     if caller.name != stored.message.sender:
@@ -147,12 +172,8 @@ def project(tx: Transaction, stored: StoredMessage, actor: AgentName) -> None:
 
 def shown(tx: Transaction, caller: Caller, stored_messages: Sequence[StoredMessage]) -> list[wire.Message]:
     """The messages as the caller sees them: with its own read time, and the current state of a cited task."""
-    read = (
-        messages.read_times(tx, caller.name, [stored.seq for stored in stored_messages])
-        if stored_messages
-        else {}
-    )
-    tasks.preload(tx, filter(None, (stored.message.task_id for stored in stored_messages)))
+    read = messages.read_times(tx, caller.name, [stored.seq for stored in stored_messages])
+    _preload_cited(tx, [(caller, each.message.task_id) for each in stored_messages if each.message.task_id])
     return [
         replace(each.message, read_at=read.get(each.seq), task=_cited(tx, caller, each.message.task_id))
         for each in stored_messages

@@ -1,9 +1,10 @@
 """Gives a sender each target's oldest update. A target has one delivery at a time, which keeps the order."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import Enum, auto
 from typing import Generic, TypeVar
 
 import structlog
@@ -11,7 +12,6 @@ from msgspec.structs import replace
 
 from taskward.domain.outbox import OutboxTarget
 from taskward.repository.outbox.outbox import Targets
-from taskward.storage.errors import BROKEN_TRANSACTION
 from taskward.storage.transaction import Transaction
 
 log = structlog.get_logger()
@@ -24,6 +24,12 @@ LEASE = timedelta(seconds=20)
 # The most deliveries that one process has open to one host.
 PER_HOST = 8
 _AT_ONCE = 20
+
+
+class Fate(Enum):
+    DELIVERED = auto()
+    FAILED = auto()
+    UNWANTED = auto()
 
 
 @dataclass(frozen=True)
@@ -46,54 +52,48 @@ class Channel(Generic[T, Content]):
             return ((target.due_at or tx.now) - tx.now).total_seconds()
         return None
 
-    def take_due(self, tx: Transaction, sending: Counter[str]) -> list[Delivery[T, Content]]:
+    def take_due(self, tx: Transaction, sending: Counter[str]) -> list[Delivery[T, None]]:
+        """Leases targets. What to tell each is left to `read`, which needs no write lock."""
         taken, sending = [], sending.copy()
-        for target in self.targets.soonest(tx, _busy(sending), _AT_ONCE):
-            if target.due_at is None or target.due_at > tx.now or sending[target.host] >= PER_HOST:
-                continue
-            try:
-                delivery = self._next_for(tx, target)
-            except BROKEN_TRANSACTION:
-                raise
-            except Exception:
-                log.exception("push_unreadable", task=target.follows)
-                self._put_off(tx, target)
-                continue
-            if delivery is not None:
+        soonest = self.targets.soonest(tx, _busy(sending), _AT_ONCE)
+        due = [target for target in soonest if target.due_at is not None and target.due_at <= tx.now]
+        oldest = self.targets.oldest_unsent(tx, [target.id for target in due])
+        for target in due:
+            if (event_id := oldest[target.id]) is None:
+                self.targets.swap(tx, target, replace(target, due_at=None))
+            elif sending[target.host] < PER_HOST:
                 sending[target.host] += 1
-                taken.append(delivery)
+                self.targets.swap(tx, target, leased := replace(target, due_at=tx.now + LEASE))
+                taken.append(Delivery(leased, event_id, None))
         return taken
 
-    def settle(self, tx: Transaction, delivery: Delivery[T, Content], *, delivered: bool) -> None:
-        target = delivery.target
-        # Its owner has changed or deleted it, or the lease ran out and another sender has it.
-        if self.targets.get(tx, target.id) != target:
-            return
-        if not delivered:
-            self._put_off(tx, target)
-            return
-        self.targets.acknowledge(tx, target, delivery.event_id)
-        due_at = tx.now if self.targets.oldest_unsent(tx, target) else None
-        self.targets.swap(tx, target, replace(target, failures=0, due_at=due_at))
+    def read(self, tx: Transaction, taken: Delivery[T, None]) -> Delivery[T, Content] | None:
+        """None if the target may hear no more."""
+        content = self.content_of(tx, taken.target, taken.event_id)
+        return None if content is None else Delivery(taken.target, taken.event_id, content)
 
-    def _next_for(self, tx: Transaction, target: T) -> Delivery[T, Content] | None:
-        if (event_id := self.targets.oldest_unsent(tx, target)) is None:
-            self.targets.swap(tx, target, replace(target, due_at=None))
-            return None
-        if (content := self.content_of(tx, target, event_id)) is None:
-            self.targets.remove(tx, target)
-            return None
-        leased = replace(target, due_at=tx.now + LEASE)
-        self.targets.swap(tx, target, leased)
-        return Delivery(leased, event_id, content)
-
-    def _put_off(self, tx: Transaction, target: T) -> None:
-        if target.retry_delay is None:
-            log.warning("push_given_up", task=target.follows)
-            self.targets.remove(tx, target)
-        else:
-            later = replace(target, failures=target.failures + 1, due_at=tx.now + target.retry_delay)
-            self.targets.swap(tx, target, later)
+    def settle(self, tx: Transaction, ended: Sequence[tuple[Delivery[T, None], Fate]]) -> None:
+        self.targets.preload(tx, (taken.target.id for taken, _ in ended))
+        # Otherwise its owner has changed or deleted it, or the lease ran out and another sender has it.
+        own = [
+            (taken, fate) for taken, fate in ended if self.targets.get(tx, taken.target.id) == taken.target
+        ]
+        delivered = {taken.target.id: taken.event_id for taken, fate in own if fate is Fate.DELIVERED}
+        self.targets.acknowledge(tx, delivered)
+        waiting, removed = self.targets.oldest_unsent(tx, delivered), []
+        for target, fate in ((taken.target, fate) for taken, fate in own):
+            if fate is Fate.DELIVERED:
+                due_at = tx.now if waiting[target.id] else None
+                self.targets.swap(tx, target, replace(target, failures=0, due_at=due_at))
+            elif fate is Fate.UNWANTED:
+                removed.append(target)
+            elif target.retry_delay is None:
+                log.warning("push_given_up", task=target.follows)
+                removed.append(target)
+            else:
+                later = replace(target, failures=target.failures + 1, due_at=tx.now + target.retry_delay)
+                self.targets.swap(tx, target, later)
+        self.targets.remove(tx, *removed)
 
 
 def _busy(sending: Counter[str]) -> list[str]:

@@ -23,6 +23,10 @@ _PREFETCH: dict[Loader, Callable[..., Iterable[str]]] = {
     **access.PREFETCH_TASK,
     transcripts.preload: lambda caller, task_id, _: [rules.id_for_task(task_id)],
 }
+_PREFETCH_TURN = {
+    runs.preload_turns: lambda caller, run_id, turn_id, _: [turn_id],
+    transcripts.preload: lambda caller, run_id, turn_id, _: [rules.id_for_turn(turn_id)],
+}
 
 
 class Reading(NamedTuple):
@@ -42,7 +46,7 @@ def add_to_task(tx: Transaction, caller: Caller, task_id: str, batch: TaskBatch)
     _add(tx, rules.id_for_task(task.id), batch.fence, batch)
 
 
-@writes(Action.WRITE_TRANSCRIPT, remember=lambda reply: None)
+@writes(Action.WRITE_TRANSCRIPT, prefetch=_PREFETCH_TURN, remember=lambda reply: None)
 def add_to_turn(tx: Transaction, caller: Caller, run_id: str, turn_id: str, batch: TurnBatch) -> None:
     run, turn = _load_turn(tx, caller, run_id, turn_id)
     if caller.name != run.team.coordinator:

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from taskward.domain.fields import CONTROL
-from taskward.storage.dialects import Columns, Row, among
+from taskward.storage.dialects import Columns, Row, among, one_of
 from taskward.storage.errors import SwapLost
 from taskward.storage.paging import fitting
 from taskward.storage.row_cache import RowCache
@@ -19,8 +19,18 @@ from taskward.storage.values import json_text
 T = TypeVar("T")
 
 
+def among_these(column: sa.ColumnElement[str], keys: Iterable[str]) -> sa.ColumnElement[bool]:
+    """`among` with its keys, for `Transaction.execute`. `IN` takes only some thousands."""
+    return among(column).unique_params(ids=json_text(list(keys)))
+
+
+class _RowDelete(RowWrite):
+    verb = "delete"
+
+
 class Documents(Generic[T]):
-    def __init__(self, table: sa.Table, shape: type[T], columns: Callable[[T], Row]) -> None:
+    def __init__(self, table: sa.Table, shape: type[T], columns: Callable[[T], Row], key: str = "id") -> None:
+        """Writes are kept in order by `key`. Name a unique column that a later row may take over."""
         self._table = table
         self._decode = msgspec.json.Decoder(shape).decode
         self._columns = columns
@@ -28,14 +38,15 @@ class Documents(Generic[T]):
         self._cache = RowCache[str, tuple[T, int] | None](table)
         self._by_id = sa.select(table.c.document, table.c.version).where(table.c.id == sa.bindparam("id"))
         self._by_ids = sa.select(table.c.id, table.c.document, table.c.version).where(among(table.c.id))
-        self._insert = RowWrite(table, key="id")
+        self._insert = RowWrite(table, key=key)
         self._swap = RowWrite(
             table,
             [*table.c, sa.Column("old_version", sa.BigInteger)],
             self._compare_and_swap,
-            key="id",
+            key=key,
             expects={"version": "old_version"},
         )
+        self._delete = _RowDelete(table, [table.c.id], self._delete_by_id, key=key)
 
     def preload(self, tx: Transaction, keys: Iterable[str]) -> None:
         """Reads many in one query. One that can't be decoded is left for `get`, so that it fails alone."""
@@ -46,6 +57,19 @@ class Documents(Generic[T]):
             with suppress(msgspec.DecodeError):
                 cached[row.id] = self._decode(row.document), row.version
         cached.update(dict.fromkeys(wanted))
+
+    def preload_by(
+        self, tx: Transaction, column: sa.Column[Any], values: Iterable[str]
+    ) -> dict[str, list[str]]:
+        """The same by another indexed column. Returns the ids that have each value, in their order."""
+        cached = self._cache.entries(tx)
+        ids: dict[str, list[str]] = {value: [] for value in values if not CONTROL.search(value)}
+        matching = sa.select(*self._by_ids.selected_columns, column).where(among(column))
+        for key, text, version, value in sorted(tx.query_among(matching, ids)):
+            ids[value].append(key)
+            with suppress(msgspec.DecodeError):
+                cached[key] = self._decode(text), version
+        return ids
 
     def get(self, tx: Transaction, key: str) -> T | None:
         found = self._get_with_version(tx, key)
@@ -59,8 +83,19 @@ class Documents(Generic[T]):
         limit: int | None = None,
     ) -> Sequence[T]:
         """In a write, give only an order that the conditions' index has, or PostgreSQL walks the table."""
-        matching = sa.select(self._table.c.document).where(*conditions).order_by(order).limit(limit)
-        return [self._decode(text) for (text,) in tx.query(matching)]
+        matching = sa.select(*self._by_ids.selected_columns).where(*conditions).order_by(order).limit(limit)
+        found = {key: (self._decode(text), version) for key, text, version in tx.query(matching)}
+        if tx.writable:  # So that a swap of one needs no query.
+            self._cache.entries(tx).update(found)
+        return [document for document, _ in found.values()]
+
+    def is_read(self, tx: Transaction, key: str) -> bool:
+        return key in self._cache.entries(tx)
+
+    def already_read(self, tx: Transaction, keys: Iterable[str]) -> list[T]:
+        """For reading ahead: it makes no query."""
+        cached = self._cache.entries(tx)
+        return [found[0] for key in dict.fromkeys(keys) if (found := cached.get(key))]
 
     def page(
         self,
@@ -84,6 +119,14 @@ class Documents(Generic[T]):
         if stored is None or stored[0] != old:
             raise SwapLost(self._table.name)
         self._put(tx, self._swap, row | {"old_version": stored[1]}, new, version=stored[1] + 1)
+
+    def delete(self, tx: Transaction, old: T) -> None:
+        """It must have a row."""
+        row = self._columns(old)
+        self._cache.put(tx, self._delete, row, row["id"], None)
+
+    def _delete_by_id(self, row: Columns) -> Any:
+        return self._table.delete().where(one_of(self._table.c.id, sa.select(row["id"])))
 
     def _get_with_version(self, tx: Transaction, key: str) -> tuple[T, int] | None:
         cached = self._cache.entries(tx)

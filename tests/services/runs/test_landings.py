@@ -224,8 +224,8 @@ def test_retention_deletes_the_landings_with_their_run(world, run):
     task = complete(world, held(world, run), **landing(BASE, 1))
     world.complete_run(run)
     with world.database.write() as tx:
-        assert retention.delete_task(tx, task.id, tx.now)
-        assert retention.delete_run(tx, run.id, tx.now)
+        assert retention.delete_tasks(tx, [task.id], tx.now)
+        assert retention.delete_runs(tx, [run.id], tx.now)
     assert world.sql("SELECT * FROM landings") == []
 
 

@@ -1,7 +1,7 @@
 """Boards, their members, topics and posts, and the search over them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import sqlalchemy as sa
 
@@ -12,13 +12,17 @@ from taskward.domain.fields import CONTROL
 from taskward.domain.identity.caller import Caller
 from taskward.repository.boards.tables import board_members, boards, posts, search, topics
 from taskward.storage.conditions import Condition, equal_where_given, starts_or_ends_with
-from taskward.storage.dialects import Row
+from taskward.storage.dialects import Row, among
 from taskward.storage.documents import Documents
 from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
 
-_ROLES = RowCache[tuple[str, str], wire.Role | None](board_members)
+# By board, and then by member in the order of their names.
+_ROLES = RowCache[str, dict[str, wire.Role]](board_members)
+_ROLES_BY_BOARDS = sa.select(*board_members.c["board", "agent", "role"]).where(among(board_members.c.board))
+# By `request_key`, the id of its post. It is a list, which is empty for a key that is unused.
+_REQUESTED = RowCache[str, list[str]](posts)
 _INDEX = RowWrite(search)
 _RECORDS_AT_ONCE = 500
 # The index holds runs of three characters. A shorter query reads the texts, this many for each page.
@@ -64,13 +68,40 @@ def list_boards(tx: Transaction, caller: Caller, after: str | None, limit: int) 
     return _BOARDS.find(tx, [boards.c.id > (after or ""), _readable(caller, boards.c.id)], boards.c.id, limit)
 
 
+def roles(tx: Transaction, board: str) -> dict[str, wire.Role]:
+    _preload_roles(tx, [board])
+    return _ROLES.entries(tx).get(board, {})
+
+
 def role_of(tx: Transaction, board: str, agent: str) -> wire.Role | None:
-    roles = _ROLES.entries(tx)
-    if (board, agent) not in roles:
-        role = sa.select(board_members.c.role).filter_by(board=board, agent=agent)
-        rows = [] if CONTROL.search(board) else _ROLES.fetch(tx, role, {})
-        roles[board, agent] = wire.Role(rows[0].role) if rows else None
-    return roles[board, agent]
+    return roles(tx, board).get(agent)
+
+
+def _preload_roles(tx: Transaction, names: Iterable[str]) -> None:
+    known = _ROLES.entries(tx)
+    unread: dict[str, dict[str, wire.Role]] = {
+        each: {} for each in names if each not in known and not CONTROL.search(each)
+    }
+    for board, agent, role in sorted(_ROLES.fetch_among(tx, _ROLES_BY_BOARDS, unread)):
+        unread[board][agent] = wire.Role(role)
+    known.update(unread)
+
+
+def preload_topics(tx: Transaction, topic_ids: Collection[str]) -> None:
+    """Reads their boards' members too."""
+    _TOPICS.preload(tx, topic_ids)
+    _preload_roles(tx, (topic.board for topic in _TOPICS.already_read(tx, topic_ids)))
+
+
+def preload_posts(tx: Transaction, post_ids: Iterable[str]) -> None:
+    _POSTS.preload(tx, post_ids)
+
+
+def preload_requests(tx: Transaction, requests: Iterable[tuple[str, str]]) -> None:
+    """Takes pairs of an author and a request id."""
+    known = _REQUESTED.entries(tx)
+    keys = {f"{author} {request_id}" for author, request_id in requests}
+    known.update(_POSTS.preload_by(tx, posts.c.request_key, keys.difference(known)))
 
 
 def members(
@@ -119,14 +150,17 @@ def get_post(tx: Transaction, post_id: str) -> StoredPost | None:
 
 
 def post_requested_as(tx: Transaction, author: str, request_id: str) -> StoredPost | None:
+    preload_requests(tx, [(author, request_id)])
     return next(
-        iter(_POSTS.find(tx, [posts.c.request_key == f"{author} {request_id}"], posts.c.request_key)), None
+        (get_post(tx, each) for each in _REQUESTED.entries(tx).get(f"{author} {request_id}", ())), None
     )
 
 
 def add_post(tx: Transaction, entry: StoredPost) -> None:
     post = entry.post
     _POSTS.insert(tx, entry)
+    if post.request_id:
+        _REQUESTED.entries(tx)[f"{post.author} {post.request_id}"] = [post.id]
     _index(tx, post.sequence, post.board, post.topic_id, searchable(post.body, post.record), post_id=post.id)
 
 

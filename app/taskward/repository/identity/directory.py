@@ -1,6 +1,6 @@
 """Agents, tokens and queues: read on every request, and seldom changed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from taskward import wire
 from taskward.domain.identity.caller import Caller, TaskGrant, TurnGrant
+from taskward.domain.limits import LIGHT_BYTES
 from taskward.domain.names import AgentName
 from taskward.domain.spending.deferrals import account_of
 from taskward.repository.identity.tables import agents, tokens
@@ -20,12 +21,29 @@ from taskward.storage.values import json_text, micros, moment
 from taskward.wire.shapes import Shape
 
 _AGENT = sa.select(agents).where(agents.c.name == sa.bindparam("name"))
+_ACTIVE = sa.select(agents).where(agents.c.active).order_by(agents.c.name)
 _TOKEN_OWNER = sa.select(tokens.c.id, agents.c.name, agents.c.kind, tokens.c.narrowed_to).join_from(
     tokens, agents, tokens.c.agent == agents.c.name
 )
 _OWNER_BY_HASH = _TOKEN_OWNER.where(tokens.c.hash == sa.bindparam("hash"))
 _TOKENS_AMONG = sa.select(tokens.c.id).where(among(tokens.c.id))
+_OWNERS_AMONG = _TOKEN_OWNER.where(among(tokens.c.id))
 _ADD_TOKEN = RowWrite(tokens)
+_SET_PROFILE = RowWrite(
+    agents,
+    [agents.c.name, agents.c.profile],
+    lambda row: agents.update().where(agents.c.name == row["name"]).values(profile=row["profile"]),
+    key="name",
+)
+_AGENTS_AT_ONCE = 5000
+_FIRST_AGENTS = (
+    sa.select(
+        *agents.c["name", "kind", "active", "created_at"],
+        sa.case((sa.func.length(agents.c.profile) <= LIGHT_BYTES, agents.c.profile)).label("profile"),
+    )
+    .order_by(agents.c.name)
+    .limit(_AGENTS_AT_ONCE)
+)
 
 
 class _Profile(Shape, frozen=True):
@@ -38,9 +56,30 @@ class _Profile(Shape, frozen=True):
 
 def get_agent(tx: Transaction, name: str) -> wire.Agent | None:
     agent: wire.Agent | None = tx.directory.get((agents, name))
-    if agent is None and (rows := tx.query(_AGENT, {"name": name})):
-        agent = tx.directory[agents, name] = _agent(rows[0])
+    if agent is None:
+        known = after_a_miss(tx, _AGENT)
+        if (row := known.get(name)) is None and (name in known or not 0 < len(known) < _AGENTS_AT_ONCE):
+            row = next(iter(tx.query(_AGENT, {"name": name})), None)
+        if row is not None:
+            agent = tx.directory[agents, name] = _agent(row)
     return agent
+
+
+def after_a_miss(tx: Transaction, question: object) -> dict[str, Any]:
+    """Once a write has had to ask the question about one agent, the others that may be next, by name.
+
+    Any change of the directory empties its cache, and each agent of a group would then ask for itself. Each
+    name has its agent's row, or None if that is large.
+    """
+    if not tx.writable:
+        return {}
+    if (missed := (after_a_miss, question)) not in tx.directory:
+        tx.directory[missed] = True
+        return {}
+    if _FIRST_AGENTS not in tx.directory:
+        tx.directory[_FIRST_AGENTS] = {row.name: row.profile and row for row in tx.query(_FIRST_AGENTS)}
+    found: dict[str, Any] = tx.directory[_FIRST_AGENTS]
+    return found
 
 
 def list_agents(tx: Transaction, after: str | None, limit: int) -> list[wire.Agent]:
@@ -58,19 +97,22 @@ def active_by_name(tx: Transaction) -> dict[str, bool]:
 
 
 def of_account(tx: Transaction, account: str) -> list[wire.Agent]:
-    return [agent for agent in _all_active(tx) if account_of(agent) == account]
+    return [agent for agent in _active(tx).values() if account_of(agent) == account]
 
 
 def ever_waiting(tx: Transaction) -> dict[str, wire.Agent]:
     """By name, the agents that have a stored wait. It may have ended."""
     if (key := (agents, wire.AccountWait)) not in tx.directory:
-        tx.directory[key] = {agent.name: agent for agent in _all_active(tx) if agent.wait}
+        tx.directory[key] = {agent.name: agent for agent in _active(tx).values() if agent.wait}
     found: dict[str, wire.Agent] = tx.directory[key]
     return found
 
 
-def _all_active(tx: Transaction) -> list[wire.Agent]:
-    return [_agent(row) for row in tx.query(sa.select(agents).where(agents.c.active).order_by(agents.c.name))]
+def _active(tx: Transaction) -> dict[str, wire.Agent]:
+    if _ACTIVE not in tx.directory:
+        tx.directory[_ACTIVE] = {row.name: _agent(row) for row in tx.query(_ACTIVE)}
+    found: dict[str, wire.Agent] = tx.directory[_ACTIVE]
+    return found
 
 
 def add_agent(tx: Transaction, agent: wire.Agent) -> None:
@@ -78,8 +120,19 @@ def add_agent(tx: Transaction, agent: wire.Agent) -> None:
     _change(tx, agents.insert().values(**row, created_at=micros(agent.created_at)))
 
 
-def set_profile(tx: Transaction, agent: wire.Agent) -> None:
-    _change(tx, agents.update().where(agents.c.name == agent.name).values(profile=_profile(agent)))
+def set_profiles(tx: Transaction, changed: Sequence[wire.Agent]) -> None:
+    """It keeps the cache, because all the agents of a provider may report its refusal in one group."""
+    if not changed:
+        return
+    kept, by_name = dict(tx.directory), {agent.name: agent for agent in changed}
+    for agent in changed:
+        tx.stage(_SET_PROFILE, {"name": agent.name, "profile": _profile(agent)})
+        kept[agents, agent.name] = agent
+    kept.pop((agents, wire.AccountWait), None)
+    if _ACTIVE in kept:
+        kept[_ACTIVE] = {name: by_name.get(name, agent) for name, agent in kept[_ACTIVE].items()}
+    announce_change(tx)
+    tx.directory = kept
 
 
 def disable_agent(tx: Transaction, name: str) -> None:
@@ -100,10 +153,12 @@ def add_narrow_token(
     tx.stage(_ADD_TOKEN, row | {"narrowed_to": json_text(grant), "created_at": now, "checked_at": now})
 
 
-def keep_or_delete_narrow_token(tx: Transaction, token_id: str, *, keep: bool) -> None:
-    """Keeps or deletes a task's or a turn's token. No process caches these, so none needs to be told."""
-    kept = tokens.update().values(checked_at=tx.now_micros)
-    tx.execute((kept if keep else tokens.delete()).where(tokens.c.id == token_id))
+def keep_or_delete_narrow_tokens(tx: Transaction, kept: Collection[str], deleted: Collection[str]) -> None:
+    """For tasks' and turns' tokens. No process caches these, so none needs to be told."""
+    if kept:
+        tx.execute(tokens.update().where(tokens.c.id.in_(kept)).values(checked_at=tx.now_micros))
+    if deleted:
+        tx.execute(tokens.delete().where(tokens.c.id.in_(deleted)))
 
 
 def replace_secret(tx: Transaction, token_id: str, digest: str, new_id: str) -> bool:
@@ -134,7 +189,11 @@ def find_caller(tx: Transaction, digest: str) -> Caller | None:
 
 
 def caller_with(tx: Transaction, token_id: str) -> Caller | None:
-    return _caller(tx, tx.query(_TOKEN_OWNER.where(tokens.c.id == token_id)))
+    return next(iter(callers_with(tx, [token_id])), None)
+
+
+def callers_with(tx: Transaction, token_ids: Collection[str]) -> list[Caller]:
+    return [caller for row in tx.query_among(_OWNERS_AMONG, token_ids) if (caller := _caller(tx, [row]))]
 
 
 def _caller(tx: Transaction, rows: Sequence[Any]) -> Caller | None:
@@ -142,6 +201,14 @@ def _caller(tx: Transaction, rows: Sequence[Any]) -> Caller | None:
         grant = narrowed_to and msgspec.json.decode(narrowed_to, type=TaskGrant | TurnGrant)
         return Caller(AgentName(name), wire.Kind(kind), token_id, tx.ledger.directory_version, grant)
     return None
+
+
+def preload_tokens(tx: Transaction, callers: Iterable[Caller]) -> None:
+    """Asks at once about all those whose tokens were last checked before the directory changed."""
+    version, known = tx.ledger.directory_version, tx.directory
+    stale = {each.token_id for each in callers if each.checked_at_version != version}
+    for token_id in tokens_in_force(tx, [each for each in stale if each and (tokens, each) not in known]):
+        known[tokens, token_id] = True
 
 
 def token_in_force(tx: Transaction, token_id: str) -> bool:
@@ -169,11 +236,16 @@ def put_queue(tx: Transaction, queue: wire.Queue) -> None:
 
 
 def announce_change(tx: Transaction) -> None:
+    tx.check_write("update", ledger.name)
+    tx.before_commit(_raise_version, "")
+    # Use a new dict: the old one is shared with other transactions, which must not see uncommitted data.
+    tx.directory, tx.directory_changed = {}, True
+
+
+def _raise_version(tx: Transaction, _: str) -> None:
     # It follows the clock, so that a database which lost its last commits never uses a version twice.
     version = max(tx.ledger.directory_version + 1, tx.now_micros)
     tx.execute(ledger.update().values(directory_version=version))
-    # Use a new dict: the old one is shared with other transactions, which must not see uncommitted data.
-    tx.directory, tx.directory_changed = {}, True
 
 
 def _change(tx: Transaction, statement: sa.Insert | sa.Update | sa.Delete) -> int:

@@ -1,6 +1,6 @@
 """Messages and read marks. The marks have their own table, so they survive the loss of a message's row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -13,12 +13,15 @@ from taskward.repository.runs import runs
 from taskward.storage.conditions import Condition, equal_where_given, starts_or_ends_with
 from taskward.storage.dialects import Row
 from taskward.storage.documents import Documents
+from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import micros, moment
 from taskward.wire import BROADCAST
 
 _MARK = RowWrite(read_marks)
+# By a message's `seq` and a reader: when it was read, or None if it is unread.
+_READ_AT = RowCache[tuple[int, str], datetime | None](read_marks)
 
 
 def _columns(stored: StoredMessage) -> Row:
@@ -40,6 +43,12 @@ def _columns(stored: StoredMessage) -> Row:
 
 
 _STORE = Documents(messages, StoredMessage, _columns)
+
+
+def preload(tx: Transaction, message_ids: Collection[str]) -> list[StoredMessage]:
+    """Returns those that it found."""
+    _STORE.preload(tx, message_ids)
+    return _STORE.already_read(tx, message_ids)
 
 
 def get(tx: Transaction, message_id: str) -> StoredMessage | None:
@@ -98,12 +107,30 @@ def unread_in_run(tx: Transaction, name: str, run_id: str) -> Sequence[StoredMes
 
 
 def mark_read(tx: Transaction, stored: StoredMessage, reader: str) -> None:
-    tx.stage(_MARK, {"message_seq": stored.seq, "reader": reader, "read_at": tx.now_micros})
+    row = {"message_seq": stored.seq, "reader": reader, "read_at": tx.now_micros}
+    _READ_AT.put(tx, _MARK, row, (stored.seq, reader), tx.now)
+
+
+def note_unread(tx: Transaction, new: StoredMessage, reader: str) -> None:
+    _READ_AT.entries(tx)[new.seq, reader] = None
+
+
+def preload_marks(tx: Transaction, wanted: Iterable[tuple[int, str]]) -> None:
+    """Takes pairs of a message's `seq` and a reader."""
+    known = _READ_AT.entries(tx)
+    if unread := {pair for pair in wanted if pair not in known}:
+        seqs, names = map(set, zip(*unread, strict=True))
+        marks = sa.select(read_marks).where(
+            read_marks.c.message_seq.in_(seqs), read_marks.c.reader.in_(names)
+        )
+        found = {(mark.message_seq, mark.reader): moment(mark.read_at) for mark in tx.query(marks)}
+        known.update((pair, found.get(pair)) for pair in unread)
 
 
 def read_times(tx: Transaction, reader: str, seqs: Collection[int]) -> dict[int, datetime]:
-    marks = sa.select(read_marks).where(read_marks.c.message_seq.in_(seqs), read_marks.c.reader == reader)
-    return {mark.message_seq: moment(mark.read_at) for mark in tx.query(marks)}
+    preload_marks(tx, ((seq, reader) for seq in seqs))
+    known = _READ_AT.entries(tx)
+    return {seq: at for seq in seqs if (at := known[seq, reader])}
 
 
 def readers(tx: Transaction, stored: StoredMessage) -> list[str]:

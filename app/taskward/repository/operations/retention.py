@@ -1,5 +1,6 @@
 """Deletes what is old, a bounded amount at a time."""
 
+from collections.abc import Collection
 from datetime import datetime
 from itertools import takewhile
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskward.domain.tasks.task import Task
-from taskward.domain.transcripts import id_for_task, id_for_turn
+from taskward.domain.transcripts import MOST_BYTES, id_for_task, id_for_turn
 from taskward.repository.files.files import Citer
 from taskward.repository.files.tables import citations, file_chunks, files
 from taskward.repository.idempotency.tables import replies
@@ -21,6 +22,8 @@ from taskward.repository.tasks.push_targets import PUSH_TARGETS
 from taskward.repository.tasks.tables import attempts, dependencies, handoffs, history, tasks
 from taskward.repository.transcripts import transcripts
 from taskward.storage.conditions import Condition
+from taskward.storage.dialects import among
+from taskward.storage.documents import among_these
 from taskward.storage.tables import events, ledger
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import micros
@@ -52,71 +55,82 @@ def run_is_needed(cutoff: Cutoff) -> Condition:
     return sa.exists().where(tasks.c.run_id == runs.c.id)
 
 
-def delete_task(tx: Transaction, task_id: str, cutoff: datetime) -> bool:
-    """Also deletes the task's intake entry, or repair would bring the task back."""
-    old = tasks.c.id == task_id, tasks.c.ended_at <= micros(cutoff), ~task_is_needed(micros(cutoff))
-    for row in tx.query(sa.select(*task_rows.STORED).where(*old)):
-        task = task_rows.from_row(row)
-        _delete(tx, task.seq, tasks.c.seq, intake.c.seq, history.c.task_seq)
-        _delete(tx, task.id, handoffs.c.task_id, attempts.c.task_id, model_calls.c.subject_id)
-        transcripts.delete(tx, id_for_task(task.id))
-        if chain_ids := [dependency.chain_id for dependency in task.envelope.depends_on]:
-            own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id == task.id
-            tx.execute(dependencies.delete().where(*own))
-        if task.status.pushed and not task.status.continued:
-            for target in PUSH_TARGETS.following(tx, task.envelope.conversation_id):
-                PUSH_TARGETS.remove(tx, target)
-        for cited in task.work.file_ids:
-            _uncite(tx, cited, task)
-        return True
-    return False
+def delete_tasks(tx: Transaction, task_ids: Collection[str], cutoff: datetime) -> list[str]:
+    """Also deletes the tasks' intake entries, or repair would bring them back."""
+    old = among(tasks.c.id), tasks.c.ended_at <= micros(cutoff), ~task_is_needed(micros(cutoff))
+    found = [
+        task_rows.from_row(row) for row in tx.query_among(sa.select(*task_rows.STORED).where(*old), task_ids)
+    ]
+    if not (found := _with_few_transcripts(tx, found)):
+        return []
+    ids = [task.id for task in found]
+    _delete(tx, [task.seq for task in found], tasks.c.seq, intake.c.seq, history.c.task_seq)
+    _delete(tx, ids, handoffs.c.task_id, attempts.c.task_id, model_calls.c.subject_id)
+    transcripts.delete(tx, [id_for_task(task_id) for task_id in ids])
+    if awaited := {each.chain_id for task in found for each in task.envelope.depends_on}:
+        chain_ids = among_these(dependencies.c.chain_id, awaited)
+        tx.execute(dependencies.delete().where(chain_ids, dependencies.c.task_id.in_(ids)))
+    pushed = [
+        task.envelope.conversation_id for task in found if task.status.pushed and not task.status.continued
+    ]
+    PUSH_TARGETS.preload_following(tx, pushed)
+    PUSH_TARGETS.remove(tx, *(target for each in pushed for target in PUSH_TARGETS.following(tx, each)))
+    if cited := {file_id for task in found for file_id in task.work.file_ids}:
+        _uncite(tx, cited, ids)
+    return ids
 
 
-def delete_run(tx: Transaction, run_id: str, cutoff: datetime) -> bool:
-    old = runs.c.id == run_id, runs.c.closed_at <= micros(cutoff), ~run_is_needed(micros(cutoff))
-    if not tx.execute(runs.delete().where(*old)):
-        return False
-    for (turn_id,) in tx.query(sa.select(turns.c.id).where(turns.c.run_id == run_id)):
-        transcripts.delete(tx, id_for_turn(turn_id))
-    _delete(tx, run_id, model_calls.c.run_id)
-    _delete(
-        tx, run_id, teams.c.run_id, turns.c.run_id, landings.c.run_id, certificates.c.run_id, sightings.c.sign
-    )
-    return True
+def _with_few_transcripts(tx: Transaction, found: list[Task]) -> list[Task]:
+    """The first tasks, at least one, whose transcripts can be deleted in a moment."""
+    transcripts.preload(tx, (id_for_task(task.id) for task in found))
+    weight = 0
+    for count, task in enumerate(found):
+        weight += transcript.kept_bytes if (transcript := transcripts.get(tx, id_for_task(task.id))) else 0
+        if count and weight > MOST_BYTES:
+            return found[:count]
+    return found
+
+
+def delete_runs(tx: Transaction, run_ids: Collection[str], cutoff: datetime) -> list[str]:
+    old = among(runs.c.id), runs.c.closed_at <= micros(cutoff), ~run_is_needed(micros(cutoff))
+    if ids := [run_id for (run_id,) in tx.query_among(sa.select(runs.c.id).where(*old), run_ids)]:
+        own_turns = tx.query_among(sa.select(turns.c.id).where(among(turns.c.run_id)), ids)
+        transcripts.delete(tx, [id_for_turn(turn_id) for (turn_id,) in own_turns])
+        _delete(tx, ids, runs.c.id, model_calls.c.run_id, teams.c.run_id, turns.c.run_id)
+        _delete(tx, ids, landings.c.run_id, certificates.c.run_id, sightings.c.sign)
+    return ids
 
 
 def message_is_needed(cutoff: Cutoff) -> Condition:
     return sa.exists().where(runs.c.id == messages.c.run_id, runs.c.closed_at.is_(None))
 
 
-def delete_message(tx: Transaction, message_id: str, cutoff: datetime) -> bool:
-    old = (
-        messages.c.id == message_id,
-        messages.c.settled_at <= micros(cutoff),
-        ~message_is_needed(micros(cutoff)),
+def delete_messages(tx: Transaction, message_ids: Collection[str], cutoff: datetime) -> list[str]:
+    old = among(messages.c.id), messages.c.settled_at <= micros(cutoff), ~message_is_needed(micros(cutoff))
+    if found := tx.query_among(sa.select(messages.c.seq, messages.c.id).where(*old), message_ids):
+        _delete(tx, [row.seq for row in found], messages.c.seq, intake.c.seq, read_marks.c.message_seq)
+    return [row.id for row in found]
+
+
+def delete_files(tx: Transaction, file_ids: Collection[str], cutoff: datetime) -> list[str]:
+    old = sa.select(files.c.id).where(among(files.c.id), files.c.uncited_since <= micros(cutoff))
+    if ids := [file_id for (file_id,) in tx.query_among(old, file_ids)]:
+        _delete(tx, ids, files.c.id, file_chunks.c.file_id, citations.c.file_id)
+    return ids
+
+
+def _uncite(tx: Transaction, file_ids: Collection[str], task_ids: Collection[str]) -> None:
+    own = citations.c.kind == Citer.TASK.value, citations.c.subject.in_(task_ids)
+    tx.execute(citations.delete().where(among_these(citations.c.file_id, file_ids), *own))
+    cited = sa.exists().where(citations.c.file_id == files.c.id, citations.c.kind != Citer.UPLOADER.value)
+    tx.execute(
+        files.update().where(among_these(files.c.id, file_ids), ~cited).values(uncited_since=tx.now_micros)
     )
-    for (seq,) in tx.query(sa.select(messages.c.seq).where(*old)):
-        _delete(tx, seq, messages.c.seq, intake.c.seq, read_marks.c.message_seq)
-        return True
-    return False
 
 
-def delete_file(tx: Transaction, file_id: str, cutoff: datetime) -> bool:
-    if not tx.execute(files.delete().where(files.c.id == file_id, files.c.uncited_since <= micros(cutoff))):
-        return False
-    _delete(tx, file_id, file_chunks.c.file_id, citations.c.file_id)
-    return True
-
-
-def _uncite(tx: Transaction, file_id: str, task: Task) -> None:
-    tx.execute(citations.delete().filter_by(file_id=file_id, kind=Citer.TASK.value, subject=task.id))
-    cited = sa.exists().where(citations.c.file_id == file_id, citations.c.kind != Citer.UPLOADER.value)
-    tx.execute(files.update().where(files.c.id == file_id, ~cited).values(uncited_since=tx.now_micros))
-
-
-def _delete(tx: Transaction, key: object, *columns: sa.Column[Any]) -> None:
+def _delete(tx: Transaction, keys: Collection[object], *columns: sa.Column[Any]) -> None:
     for column in columns:
-        tx.execute(column.table.delete().where(column == key))
+        tx.execute(column.table.delete().where(column.in_(keys)))
 
 
 def prune_events(tx: Transaction, cutoff: datetime) -> int:

@@ -1,6 +1,7 @@
 """Runs, their teams, turns and certificates."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -10,19 +11,18 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.runs.run import Run, RunPageRequest, Turn
 from taskward.domain.tasks.task import Task
 from taskward.repository.identity import directory
+from taskward.repository.identity.tables import agents
 from taskward.repository.runs.tables import certificates, runs, teams, turns
 from taskward.repository.tasks import tasks as task_store
-from taskward.repository.tasks.tables import tasks
 from taskward.storage.conditions import Condition, starts_or_ends_with
-from taskward.storage.dialects import Row
+from taskward.storage.dialects import Row, among
 from taskward.storage.documents import Documents
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import micros
-from taskward.wire import RunState, State
+from taskward.wire import RunState
 
 IS_OPEN = runs.c.state.in_([RunState.ACTIVE.value, RunState.PAUSED.value])
-_IS_LIVE = tasks.c.state.in_([state.value for state in State if state.live])
 
 
 def _run_columns(run: Run) -> Row:
@@ -45,6 +45,15 @@ _RUNS = Documents(runs, Run, _run_columns)
 _TURNS = Documents(turns, Turn, _turn_columns)
 _CERTIFICATES = Documents(certificates, wire.Certificate, lambda each: {"id": each.id, "run_id": each.run_id})
 _JOIN = RowWrite(teams)
+_EVER_JOINED = sa.select(agents.c.name).where(
+    among(agents.c.name),
+    sa.select(teams.c.run_id).where(teams.c.agent == agents.c.name).limit(1).scalar_subquery().is_not(None),
+)
+_IN_OPEN_RUNS = (
+    sa.select(teams.c.agent, teams.c.member, teams.c.run_id)
+    .join_from(teams, runs, teams.c.run_id == runs.c.id)
+    .where(among(teams.c.agent), IS_OPEN)
+)
 
 
 class Teams(NamedTuple):
@@ -55,7 +64,16 @@ class Teams(NamedTuple):
     coordinator_of_open: tuple[str, ...]
 
 
+def preload(tx: Transaction, run_ids: Iterable[str]) -> list[Run]:
+    """Returns those that it found."""
+    _RUNS.preload(tx, wanted := list(run_ids))
+    return _RUNS.already_read(tx, wanted)
+
+
 def get(tx: Transaction, run_id: str) -> Run | None:
+    if tx.writable and not _RUNS.is_read(tx, run_id):
+        # Reading these ahead instead would be a cost to every task outside a run.
+        preload(tx, [run_id, *filter(None, (task.envelope.run_id for task in task_store.all_read(tx)))])
     return _RUNS.get(tx, run_id)
 
 
@@ -110,16 +128,21 @@ def awaiting_repository(tx: Transaction) -> set[str]:
 
 def teams_of(tx: Transaction, agent: str) -> Teams:
     if (teams, agent) not in tx.directory:
-        joined = sa.select(teams.c.run_id, teams.c.member).where(teams.c.agent == agent)
-        ever = bool(tx.query(joined.limit(1)))
-        now = tx.query(joined.join(runs, runs.c.id == teams.c.run_id).where(IS_OPEN)) if ever else []
-        tx.directory[teams, agent] = Teams(
-            ever,
-            tuple(row.run_id for row in now if row.member),
-            tuple(row.run_id for row in now if not row.member),
-        )
+        _preload_teams(tx, [agent, *directory.after_a_miss(tx, teams)])
     found: Teams = tx.directory[teams, agent]
     return found
+
+
+def _preload_teams(tx: Transaction, names: Iterable[str]) -> None:
+    """After a change of the directory, each agent of a group would otherwise ask for itself."""
+    if not (unread := {name for name in names if (teams, name) not in tx.directory}):
+        return
+    ever = {name for (name,) in tx.query_among(_EVER_JOINED, unread)}
+    joined: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for name, member, run_id in tx.query_among(_IN_OPEN_RUNS, ever):
+        joined[name, member].append(run_id)
+    for name in unread:
+        tx.directory[teams, name] = Teams(name in ever, tuple(joined[name, True]), tuple(joined[name, False]))
 
 
 def any_open(tx: Transaction) -> bool:
@@ -141,9 +164,12 @@ def all_tasks(tx: Transaction, run_id: str) -> Iterator[Task]:
     return task_store.walk_run(tx, run_id)
 
 
-def live_task_ids(tx: Transaction, run_id: str, limit: int | None = None) -> list[str]:
-    live = sa.select(tasks.c.id).where(tasks.c.run_id == run_id, _IS_LIVE)
-    return [task_id for (task_id,) in tx.query(live.order_by(tasks.c.sent_at, tasks.c.seq).limit(limit))]
+def preload_turns(tx: Transaction, turn_ids: Collection[str]) -> list[Turn]:
+    """Reads their runs too, and returns those that it found."""
+    _TURNS.preload(tx, turn_ids)
+    found = _TURNS.already_read(tx, turn_ids)
+    preload(tx, (turn.shown.run_id for turn in found))
+    return found
 
 
 def get_turn(tx: Transaction, turn_id: str) -> Turn | None:

@@ -1,22 +1,27 @@
 """Records model calls, and adds them up."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from taskward import wire
+from taskward.domain.fields import CONTROL
 from taskward.domain.spending.money import Tally
 from taskward.domain.spending.usage import ModelCall, UsageQuery
 from taskward.repository.spending.tables import model_calls
+from taskward.storage.dialects import Dialect
+from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
-from taskward.storage.values import micros, moment
+from taskward.storage.values import json_text, micros, moment
 
 _CALL = model_calls.c
 _INSERT = RowWrite(model_calls)
-_KNOWN = sa.select(_CALL.at).where(_CALL.subject_id == sa.bindparam("id"), _CALL.key == sa.bindparam("key"))
+_STORED = RowCache[tuple[str, str], bool](model_calls)
 _GROUPS = {"run": _CALL.run_id, "agent": _CALL.agent, "model": _CALL.model, "day": _CALL.day}
 _QUARTER_HOUR = 900_000_000
 
@@ -33,13 +38,31 @@ class Share(NamedTuple):
     unpriced: int
 
 
+def preload(tx: Transaction, calls: Iterable[tuple[str, str]]) -> None:
+    """Takes pairs of a subject's id and a call's key, and finds which of them are stored."""
+    known = _STORED.entries(tx)
+    if unread := {pair for pair in calls if pair not in known and not CONTROL.search(pair[0])}:
+        pairs = json_text([{"subject_id": subject_id, "key": key} for subject_id, key in unread])
+        found = set(map(tuple, _STORED.fetch(tx, _stored_among(tx.dialect), {"calls": pairs})))
+        known.update((pair, pair in found) for pair in unread)
+
+
+@lru_cache(maxsize=8)
+def _stored_among(dialect: Dialect) -> sa.Select[Any]:
+    call = dialect.row_columns([_CALL.subject_id, _CALL.key], "calls")
+    asked = sa.select(*(column.label(name) for name, column in call.items())).subquery("asked")
+    same = sa.select(_CALL.at).where(_CALL.subject_id == asked.c.subject_id, _CALL.key == asked.c.key)
+    return sa.select(asked).where(same.scalar_subquery().is_not(None))
+
+
 def add(tx: Transaction, subject_id: str, run_id: str | None, agent: str, call: ModelCall) -> bool:
     """False if the subject has a call with that key."""
-    if tx.query(_KNOWN, {"id": subject_id, "key": call.key}):
+    preload(tx, [pair := (subject_id, call.key)])
+    if _STORED.entries(tx).get(pair):
         return False
     row = {"subject_id": subject_id, "key": call.key, "run_id": run_id or "", "agent": agent}
     row |= {"model": call.model or "", "day": tx.now.date().isoformat()}
-    tx.stage(_INSERT, {**row, "at": tx.now_micros, **asdict(call.tally())})
+    _STORED.put(tx, _INSERT, {**row, "at": tx.now_micros, **asdict(call.tally())}, pair, value=True)
     return True
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from taskward.domain.tasks.task import Dependency, Envelope, Status, Task
-from taskward.repository.identity.tables import agents
+from taskward.repository.identity import directory
 from taskward.repository.tasks import tasks as task_store
 from taskward.repository.tasks.tables import attempts, dependencies, tasks
 from taskward.storage.dialects import among
@@ -21,6 +21,16 @@ from taskward.wire import Kind, State
 
 _ADD_ATTEMPT = RowWrite(attempts)
 _ADD_DEPENDENCY = RowWrite(dependencies)
+_CLOSE = RowWrite(
+    dependencies,
+    [dependencies.c.chain_id, dependencies.c.task_id],
+    lambda row: (
+        dependencies.update()
+        .where(dependencies.c.chain_id == row["chain_id"], dependencies.c.task_id == row["task_id"])
+        .values(readable=sa.false())
+    ),
+)
+_EARLIER_AT_ONCE = 100
 _ATTEMPTS = sa.select(attempts.c.chain_id, attempts.c.attempt, attempts.c.task_id).where(
     among(attempts.c.chain_id)
 )
@@ -31,14 +41,19 @@ _WAITING_DEPENDENTS = _DEPENDENTS.where(
     sa.func.coalesce(_STATE, State.SUBMITTED.value) == State.SUBMITTED.value
 )
 _CLOSED_DEPENDENTS = _DEPENDENTS.where(~dependencies.c.readable)
+_SENDER = sa.select(tasks.c.originator).where(tasks.c.id == dependencies.c.task_id).scalar_subquery()
+_OPEN_DEPENDENTS = _DEPENDENTS.add_columns(_SENDER).where(dependencies.c.readable)
 
-# All three are by chain. None is a chain that has been written to, but not read.
+# All four are by chain. None is a chain that has been written to, but not read.
 # The number and the id of the latest attempt.
 _LATEST = RowCache[str, tuple[int, str] | None](attempts)
 # The dependents that were Submitted when they were read or added.
 _WAITING = RowCache[str, set[str] | None](dependencies)
 # The dependents that may not read the chain's result.
 _CLOSED = RowCache[str, set[str] | None](dependencies)
+# The dependents that may, each with its sender. A new one drops the entry, so that its row is sent before
+# `_CLOSE` can name it.
+_SENDERS = RowCache[str, dict[str, str]](dependencies)
 
 
 def granted(agent: Any, chain_id: Any, attempt: Any) -> sa.ColumnElement[bool]:
@@ -100,7 +115,9 @@ def link(tx: Transaction, task: Task) -> None:
         _WAITING.put(tx, _ADD_DEPENDENCY, row, chain_id, waiting)
         if waiting is not None:
             waiting.add(task.id)
-        if not readable and (shut_out := _CLOSED.entries(tx).get(chain_id)) is not None:
+        if readable:
+            _SENDERS.entries(tx).pop(chain_id, None)
+        elif (shut_out := _CLOSED.entries(tx).get(chain_id)) is not None:
             shut_out.add(task.id)
 
 
@@ -133,18 +150,50 @@ def closed_to(tx: Transaction, task_id: str, depends_on: Collection[Dependency])
     return {chain_id for (chain_id,) in tx.query(closed)}
 
 
+def preload_senders(tx: Transaction, chain_ids: Iterable[str]) -> None:
+    """After this, replacing an attempt of these chains makes no query about their dependents."""
+    cached = _SENDERS.entries(tx)
+    unread: dict[str, dict[str, str]] = {chain_id: {} for chain_id in chain_ids if chain_id not in cached}
+    for chain_id, task_id, sender in tx.query_among(_OPEN_DEPENDENTS, unread):
+        if sender is not None:
+            unread[chain_id][task_id] = sender
+    cached.update(unread)
+
+
 def _close_to_former_holders(tx: Transaction, replacement: Envelope) -> None:
     """When a chain moves to another agent, its former holder's dependent tasks lose the right to read it."""
-    sender = tasks.c.originator
-    operator = sa.exists().where(agents.c.name == sender, agents.c.kind == Kind.OPERATOR.value)
-    unentitled = sa.exists().where(
-        tasks.c.id == dependencies.c.task_id,
-        sender.not_in([replacement.originator, replacement.recipient]),
-        ~operator,
-    )
-    opened = dependencies.c.chain_id == replacement.chain_id, dependencies.c.readable
-    tx.execute(dependencies.update().where(*opened, unentitled).values(readable=False))
-    task_store.GRANTS.entries(tx).clear()
+    preload_senders(tx, [chain_id := replacement.chain_id])
+    senders = _SENDERS.entries(tx)[chain_id]
+    for task_id, sender in list(senders.items()):
+        if sender in (replacement.originator, replacement.recipient):
+            continue
+        if (agent := directory.get_agent(tx, sender)) is None or agent.kind is not Kind.OPERATOR:
+            shut_out = _CLOSED.entries(tx).get(chain_id)
+            _CLOSED.put(tx, _CLOSE, {"chain_id": chain_id, "task_id": task_id}, chain_id, shut_out)
+            if shut_out is not None:
+                shut_out.add(task_id)
+            del senders[task_id]
+            task_store.GRANTS.entries(tx).clear()
+
+
+def preload_earlier(tx: Transaction, replacements: Iterable[Task]) -> list[Task]:
+    """Reads the attempts before these, the nearest first, and returns those that it has read."""
+    links = {link.chain_id: link for task in replacements if (link := task.envelope.link)}
+    earlier = [link.replaces for link in links.values()]
+    long = [chain_id for chain_id, link in links.items() if link.attempt > 2]
+    for chain_id, attempt, task_id in sorted(tx.query_among(_ATTEMPTS, long), key=lambda row: -row.attempt):
+        if 0 < links[chain_id].attempt - attempt <= _EARLIER_AT_ONCE:
+            earlier.append(task_id)
+    earlier += [chain_id for chain_id in long if links[chain_id].attempt <= _EARLIER_AT_ONCE]
+    task_store.preload_light(tx, earlier)
+    return task_store.already_read(tx, earlier)
+
+
+def preload_later(tx: Transaction, task: Task) -> None:
+    """Reads the attempts that follow a replaced one, unless the next has been read."""
+    if not task_store.already_read(tx, [str(task.status.replaced_by)]):
+        places = sorted(tx.query_among(_ATTEMPTS, [task.envelope.chain_id]))
+        task_store.preload_light(tx, [row.task_id for row in places if row.attempt > task.envelope.attempt])
 
 
 def preload_last(tx: Transaction, chain_ids: Iterable[str]) -> dict[str, str]:
@@ -188,8 +237,10 @@ def waiting_for(tx: Transaction, chain_id: str) -> list[Task]:
 
 def preload_grants(tx: Transaction, agent: str, task_ids: Collection[str]) -> None:
     """After this, `grants_reading` makes no query about these tasks."""
-    rows = tx.query(_GRANTED_AMONG, {"agent": agent, "ids": json_text(list(task_ids))})
-    task_store.GRANTS.entries(tx).setdefault(agent, {}).update((task_id, bool(may)) for task_id, may in rows)
+    known = task_store.GRANTS.entries(tx).setdefault(agent, {})
+    if unread := [task_id for task_id in task_ids if task_id not in known]:
+        rows = tx.query(_GRANTED_AMONG, {"agent": agent, "ids": json_text(unread)})
+        known.update((task_id, bool(may)) for task_id, may in rows)
 
 
 def grants_reading(tx: Transaction, agent: str, task: Task) -> bool:

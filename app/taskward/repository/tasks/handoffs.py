@@ -1,12 +1,12 @@
 """Receipts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from taskward.domain.identity.caller import Caller
-from taskward.domain.tasks.handoffs import Handoff, ReceiptPageRequest
+from taskward.domain.tasks.handoffs import Handoff, ReceiptPageRequest, aged
 from taskward.domain.tasks.task import Task
 from taskward.repository.runs import runs
 from taskward.repository.tasks.tables import handoffs
@@ -52,12 +52,15 @@ _BY_CHAINS = sa.select(*handoffs.c["chain_id", "task_id", "seq", "id", "open"]).
 )
 # By chain, and then by task.
 _IN_CHAIN = RowCache[str, dict[str, _Entry]](handoffs)
-# By run, so that a batch of sends asks once.
-_OPEN_IN_RUN = RowCache[str | None, list[str]](handoffs)
+_OPEN_BY_RUNS = sa.select(*handoffs.c["seq", "run_id", "id"]).where(among(handoffs.c.run_id), handoffs.c.open)
+# By run, the ids of its open receipts, oldest first.
+_OPEN_IN_RUN = RowCache[str | None, dict[str, None]](handoffs)
 
 
-def preload(tx: Transaction, handoff_ids: Iterable[str]) -> None:
+def preload(tx: Transaction, handoff_ids: Collection[str]) -> list[Handoff]:
+    """Returns those that it found."""
     _STORE.preload(tx, handoff_ids)
+    return _STORE.already_read(tx, handoff_ids)
 
 
 def get(tx: Transaction, handoff_id: str) -> Handoff | None:
@@ -67,11 +70,12 @@ def get(tx: Transaction, handoff_id: str) -> Handoff | None:
 def put(tx: Transaction, old: Handoff | None, new: Handoff) -> None:
     if tx.acting:
         tx.acting.check_receipt(old, new)
-    receipt, open_in_run = new.receipt, _OPEN_IN_RUN.entries(tx)
-    if old is not None:
-        open_in_run.pop(receipt.run_id, None)
-    elif receipt.open and receipt.run_id in open_in_run:
-        open_in_run[receipt.run_id] = [*open_in_run[receipt.run_id], receipt.id]
+    receipt = new.receipt
+    if (open_in_run := _OPEN_IN_RUN.entries(tx).get(receipt.run_id)) is not None:
+        if receipt.open:
+            open_in_run[receipt.id] = None
+        else:
+            open_in_run.pop(receipt.id, None)
     if (in_chain := _IN_CHAIN.entries(tx).get(new.chain_id)) is not None:
         in_chain[receipt.task_id] = _Entry(new.seq, receipt.id, receipt.open)
     if old is None:
@@ -108,12 +112,27 @@ def open_in_chain(tx: Transaction, chain_id: str) -> list[str]:
     return [entry.id for entry in sorted(_in_chain(tx, chain_id).values()) if entry.open]
 
 
-def open_ids_in_run(tx: Transaction, run_id: str) -> list[str]:
+def preload_open(tx: Transaction, run_ids: Iterable[str]) -> None:
     cached = _OPEN_IN_RUN.entries(tx)
-    if run_id not in cached:
-        found = sa.select(handoffs.c.id).where(handoffs.c.run_id == run_id, handoffs.c.open)
-        cached[run_id] = [handoff_id for (handoff_id,) in tx.query(found.order_by(handoffs.c.seq))]
-    return cached[run_id]
+    unread: dict[str, dict[str, None]] = {run_id: {} for run_id in run_ids if run_id not in cached}
+    for _, run_id, handoff_id in sorted(tx.query_among(_OPEN_BY_RUNS, unread)):
+        unread[run_id][handoff_id] = None
+    cached.update(unread.items())
+
+
+def open_ids_in_run(tx: Transaction, run_id: str) -> Collection[str]:
+    """Oldest first. It is a view, which follows later writes."""
+    preload_open(tx, [run_id])
+    return _OPEN_IN_RUN.entries(tx)[run_id].keys()
+
+
+def any_stopping_in_run(tx: Transaction, run_id: str) -> bool:
+    for handoff_id in (open_ids := open_ids_in_run(tx, run_id)):
+        if not _STORE.is_read(tx, handoff_id):
+            _STORE.preload(tx, open_ids)
+        if (handoff := get(tx, handoff_id)) and aged(handoff, tx.now).stopping:
+            return True
+    return False
 
 
 def of_run(tx: Transaction, run_id: str) -> Sequence[Handoff]:

@@ -1,24 +1,30 @@
 """Whether any task of a run can still move."""
 
+from collections.abc import Collection
+
 from taskward.domain.runs.run import can_progress
-from taskward.domain.tasks.handoffs import aged
-from taskward.repository.runs import runs
 from taskward.repository.tasks import chains, handoffs, tasks
 from taskward.storage.transaction import Transaction
 
 _TRIED_FIRST = 16
 
 
+def preload(tx: Transaction, run_ids: Collection[str]) -> None:
+    """Reads at once what `work_goes_on` nearly always needs for each of these runs."""
+    tasks.preload_live(tx, run_ids)
+    tasks.preload_light(tx, [each for run_id in run_ids for each in tasks.live_ids(tx, run_id, _TRIED_FIRST)])
+    handoffs.preload_open(tx, run_ids)
+    handoffs.preload(tx, [each for run_id in run_ids for each in handoffs.open_ids_in_run(tx, run_id)])
+
+
 def work_goes_on(tx: Transaction, run_id: str) -> bool:
     """Whether the run can produce another fact without a decision by its coordinator."""
-    live_ids = runs.live_task_ids(tx, run_id, _TRIED_FIRST)
-    live = tasks.get_many(tx, live_ids)
     # The oldest few nearly always settle it, so a large run is seldom read whole.
-    if len(live_ids) == _TRIED_FIRST and not any(map(can_progress, live)):
-        live = tasks.get_many(tx, runs.live_task_ids(tx, run_id))
-    if any(map(can_progress, live)) or any(
-        aged(each, tx.now).stopping for each in handoffs.of_run(tx, run_id)
-    ):
+    oldest = tasks.get_many(tx, tasks.live_ids(tx, run_id, _TRIED_FIRST))
+    if any(map(can_progress, oldest)) or handoffs.any_stopping_in_run(tx, run_id):
+        return True
+    live = tasks.get_many(tx, tasks.live_ids(tx, run_id))
+    if any(map(can_progress, live)):
         return True
     own = {task.id for task in live}
     awaited = chains.last_of(tx, {each.chain_id for task in live for each in task.unmet_dependencies})

@@ -1,14 +1,14 @@
 """Reads, inserts and swaps tasks by id."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from taskward.domain.fields import CONTROL
-from taskward.domain.limits import LIGHT_BYTES
+from taskward.domain.limits import GROUP_BYTES, LIGHT_BYTES
 from taskward.domain.tasks.claims import index_key
 from taskward.domain.tasks.task import Status, Task
 from taskward.repository.tasks import claimable_counts, task_rows
@@ -24,13 +24,20 @@ from taskward.wire import State
 _BY_IDS = sa.select(*task_rows.STORED).where(among(tasks.c.id))
 _LIGHT_BY_IDS = _BY_IDS.where(tasks.c.size <= LIGHT_BYTES)
 _FITTING_BY_IDS = _BY_IDS.where(tasks.c.size <= sa.bindparam("most"))
-_SIZES_BY_IDS = sa.select(tasks.c.size).where(among(tasks.c.id))
 _STATUSES_BY_IDS = sa.select(tasks.c.id, tasks.c.status).where(among(tasks.c.id))
-_WALK_ROWS = 500
+_SIZES_BY_IDS = sa.select(tasks.c.id, tasks.c.size).where(among(tasks.c.id))
+_LIVE_BY_RUNS = sa.select(tasks.c.sent_at, tasks.c.seq, tasks.c.run_id, tasks.c.id).where(
+    among(tasks.c.run_id), tasks.c.state.in_([state.value for state in State if state.live])
+)
+_WALK_ROWS = 2000
 # A task is kept as its row until it is asked for, so that a row which can't be decoded fails alone.
 CACHE = RowCache[str, Any](tasks)
 # Statuses as they are stored. An entry of `CACHE` takes precedence, since every write makes one.
-_STATUSES = RowCache[str, str | None](tasks)
+_STATUSES = RowCache[str, Status | str | None](tasks)
+# The sizes of large tasks that were named for reading ahead and have not been read, in the order of naming.
+_LARGE = RowCache[str, int](tasks)
+# By run, the ids of its live tasks, oldest first.
+_LIVE = RowCache[str, dict[str, None]](tasks)
 # By agent: whether it may read a task by `chains.granted`. That follows from which tasks it is assignee of.
 GRANTS = RowCache[str | None, dict[str, bool]](tasks)
 # The tasks that the transaction has made claimable since `claim_prefetch` last looked.
@@ -75,14 +82,36 @@ def _fetch(tx: Transaction, task_ids: set[str]) -> Sequence[Any]:
         return CACHE.fetch_among(tx, _BY_IDS, task_ids)
     rows = CACHE.fetch(tx, _FITTING_BY_IDS, {"ids": json_text(list(task_ids)), "most": most})
     if len(rows) < len(task_ids):
-        check_allowance(sum(size for (size,) in CACHE.fetch_among(tx, _SIZES_BY_IDS, task_ids)))
+        check_allowance(sum(size for _, size in CACHE.fetch_among(tx, _SIZES_BY_IDS, task_ids)))
     return rows
 
 
 def preload_light(tx: Transaction, task_ids: Iterable[str]) -> None:
-    """Reads only the small ones, since callers chose the ids and many large tasks would fill the memory."""
-    rows = CACHE.fetch_among(tx, _LIGHT_BY_IDS, _unread(tx, task_ids))
-    CACHE.entries(tx).update((row[0], row) for row in rows)
+    """Reads the small ones, and the first few large ones. `get` reads the other large ones a few at a time.
+
+    Callers chose the ids, and many large tasks at once would fill the memory.
+    """
+    cached, named = CACHE.entries(tx), list(task_ids)
+    wanted = _unread(tx, named)
+    rows = CACHE.fetch_among(tx, _LIGHT_BY_IDS, wanted)
+    cached.update((row[0], row) for row in rows)
+    if len(rows) < len(wanted):
+        rest = wanted.difference(cached)
+        sizes = dict(CACHE.fetch_among(tx, _SIZES_BY_IDS, rest))
+        cached.update(dict.fromkeys(rest.difference(sizes)))
+        _LARGE.entries(tx).update((task_id, sizes[task_id]) for task_id in named if task_id in sizes)
+        preload(tx, _next_large(tx, GROUP_BYTES - tx.cached_bytes))
+
+
+def _next_large(tx: Transaction, room: int) -> list[str]:
+    cached, large, taken = CACHE.entries(tx), _LARGE.entries(tx), []
+    for task_id, size in list(large.items()):
+        if task_id not in cached:
+            if (room := room - size) < 0:
+                break
+            taken.append(task_id)
+        del large[task_id]
+    return taken
 
 
 def _unread(tx: Transaction, task_ids: Iterable[str]) -> set[str]:
@@ -94,7 +123,7 @@ def _unread(tx: Transaction, task_ids: Iterable[str]) -> set[str]:
 def get(tx: Transaction, task_id: str) -> Task | None:
     cached = CACHE.entries(tx)
     if task_id not in cached:
-        preload(tx, [task_id])
+        preload(tx, [task_id, *(_next_large(tx, GROUP_BYTES) if task_id in _LARGE.entries(tx) else ())])
     found = cached.get(task_id)
     if found is None or isinstance(found, Task):
         return found
@@ -116,9 +145,11 @@ def already_read(tx: Transaction, task_ids: Iterable[str]) -> list[Task]:
     """For reading ahead: it makes no query, and leaves out a task that can't be decoded."""
     cached, found = CACHE.entries(tx), []
     for task_id in dict.fromkeys(task_ids):
-        with suppress(msgspec.DecodeError):
+        try:
             if task_id in cached and (task := get(tx, task_id)):
                 found.append(task)
+        except msgspec.DecodeError:
+            continue
     return found
 
 
@@ -135,9 +166,30 @@ def statuses(tx: Transaction, task_ids: Collection[str]) -> dict[str, Status]:
     for task_id in task_ids:
         if isinstance(known := whole.get(task_id), Task):
             found[task_id] = known.status
-        elif text := known.status if known else stored.get(task_id):
-            found[task_id] = task_rows.status_from(text)
+        elif status := stored.get(task_id) or (known and known.status):
+            found[task_id] = stored[task_id] = (
+                status if isinstance(status, Status) else task_rows.status_from(status)
+            )
     return found
+
+
+def preload_live(tx: Transaction, run_ids: Iterable[str]) -> None:
+    cached = _LIVE.entries(tx)
+    unread: dict[str, dict[str, None]] = {run_id: {} for run_id in run_ids if run_id not in cached}
+    for _, _, run_id, task_id in sorted(map(tuple, tx.query_among(_LIVE_BY_RUNS, unread))):
+        unread[run_id][task_id] = None
+    cached.update(unread)
+
+
+def live_ids(tx: Transaction, run_id: str, limit: int | None = None) -> list[str]:
+    """The run's live tasks, oldest first."""
+    preload_live(tx, [run_id])
+    return list(islice(_LIVE.entries(tx)[run_id], limit))
+
+
+def all_read(tx: Transaction) -> list[Task]:
+    """For reading ahead: what a request needs of its task, the others of its group may need of theirs."""
+    return already_read(tx, list(CACHE.entries(tx)))
 
 
 def claimed_by(tx: Transaction, agent: str) -> list[str]:
@@ -157,7 +209,8 @@ def delayed(tx: Transaction) -> list[Task]:
 def insert(tx: Transaction, task: Task) -> None:
     if tx.acting:
         tx.acting.check_task(None, task)
-    GRANTS.entries(tx).pop(task.status.assignee, None)
+    if task.envelope.link or task.envelope.depends_on:
+        GRANTS.entries(tx).pop(task.status.assignee, None)
     _stage(tx, _INSERT, task_rows.new_row(task), task)
 
 
@@ -166,7 +219,7 @@ def swap(tx: Transaction, old: Task, new: Task) -> None:
     if tx.acting:
         tx.acting.check_task(old, new)
     _stage(tx, _SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes), new)
-    if old.status.assignee != new.status.assignee:
+    if (new.envelope.link or new.envelope.depends_on) and old.status.assignee != new.status.assignee:
         GRANTS.entries(tx).clear()
     if (was_offered_to := index_key(old)) is not None:
         claimable_counts.add(tx, was_offered_to, old.envelope.originator, -1)
@@ -174,6 +227,11 @@ def swap(tx: Transaction, old: Task, new: Task) -> None:
 
 def _stage(tx: Transaction, write: RowWrite, row: Row, task: Task) -> None:
     CACHE.put(tx, write, row, row["id"], task)
+    if (team := task.envelope.team) and (live := _LIVE.entries(tx).get(team.run_id)) is not None:
+        if task.state.live:
+            live[task.id] = None
+        else:
+            live.pop(task.id, None)
     if row["offered_to"] is not None:
         claimable_counts.add(tx, row["offered_to"], task.envelope.originator, 1)
         NEWLY_CLAIMABLE.entries(tx)[row["id"]] = task

@@ -136,7 +136,7 @@ def load_topic(tx: Transaction, caller: Caller, topic_id: str) -> tuple[wire.Top
 
 
 def announce(tx: Transaction, caller: Caller, topic: wire.Topic, kind: EventType) -> None:
-    audience = [member.agent for member in boards.members(tx, topic.board)]
+    audience = list(boards.roles(tx, topic.board))
     events.append(tx, new_event(tx.next_event_id, kind, caller.name, tx.now, audience, topic_id=topic.id))
 
 

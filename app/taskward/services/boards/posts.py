@@ -32,7 +32,18 @@ WithRecord = TypeVar("WithRecord", wire.Post, wire.Statement)
 _MOST_HITS = 100
 
 
-@writes(Action.WRITE_BOARDS)
+def _preload(tx: Transaction, posted: list[tuple[str, str, NewPost]]) -> None:
+    boards.preload_topics(tx, [topic_id for _, topic_id, _ in posted])
+    boards.preload_posts(tx, (request.reply_to for _, _, request in posted if request.reply_to))
+    boards.preload_requests(
+        tx, ((name, request.request_id) for name, _, request in posted if request.request_id)
+    )
+
+
+@writes(
+    Action.WRITE_BOARDS,
+    prefetch={_preload: lambda caller, topic_id, request, *_, **__: [(caller.name, topic_id, request)]},
+)
 def add_post(tx: Transaction, caller: Caller, topic_id: str, request: NewPost, host: str) -> wire.Post:
     """`host` is where callers reach this server. It goes into a record, so that a copy names its origin."""
     topic, role = load_topic(tx, caller, topic_id)
@@ -52,8 +63,8 @@ def add_post(tx: Transaction, caller: Caller, topic_id: str, request: NewPost, h
     answered = boards.get_post(tx, request.reply_to) if request.reply_to else None
     if request.reply_to and not (answered and answered.post.topic_id == topic_id):
         raise invalid("replyTo", "names no post of this topic")
-    for file_id in files.citable(tx, caller, request.files, "files"):
-        file_store.cite_on_board(tx, file_id, topic.board)
+    if request.files:
+        file_store.cite_on_board(tx, files.citable(tx, caller, request.files, "files"), topic.board)
     post = wire.Post(
         id=new_id(tx.now),
         topic_id=topic_id,

@@ -58,7 +58,7 @@ def update(tx: Transaction, caller: Caller, name: str, request: AgentChange) -> 
     if request.skills is not None:
         agent = replace(agent, skills=msgspec.convert(request.model_dump()["skills"], list[str | wire.Skill]))
     if (agent := _with_spending(tx, agent, request)) != before:
-        directory.set_profile(tx, agent)
+        directory.set_profiles(tx, [agent])
     return deferrals.as_of(agent, tx.now)
 
 
@@ -82,7 +82,8 @@ def disable(tx: Transaction, caller: Caller, name: str) -> None:
     directory.disable_agent(tx, agent.name)
     # Its processes may run on, so each task gets a receipt, and each lock stays until its lease ends.
     request = HandoffRequest(action="reassign", reason=f"`{agent.name}` was disabled.")
-    for task_id in task_store.claimed_by(tx, agent.name):
+    endings.preload_by_ids(tx, claimed := task_store.claimed_by(tx, agent.name))
+    for task_id in claimed:
         task = task_store.get(tx, task_id)
         if task and task.state.live and endings.expire_if_overdue(tx, task) is None:
             endings.hand_off(tx, task, request, caller.name, Intent.REASSIGN)

@@ -22,7 +22,8 @@ from taskward.storage.transaction import Transaction
 from taskward.wire import AUTHORITY, EventType, Kind, State
 
 _BATCH = 500
-_ROWS_IN_A_COMMIT = 10
+# Each takes about ten round trips.
+_ROWS_IN_A_COMMIT = 3
 
 
 @dataclass

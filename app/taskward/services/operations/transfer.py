@@ -1,6 +1,7 @@
 """Moves tasks out of a database and into one, as JSON Lines."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -29,6 +30,8 @@ from taskward.wire import Intent, Kind, ReceiptState, State
 from taskward.wire.text import json_lines
 
 _BATCH_LINES = 200
+# A transaction starts no more lines after this long.
+_HOLD_SECONDS = 0.15
 _MAX_FAULTS = 20
 _REPLACEABLE = [state for state in State if not state.live and state is not State.COMPLETED]
 _READS_EVERYTHING = Caller(ADMIN, Kind.OPERATOR)
@@ -129,18 +132,33 @@ def import_lines(database: Database, lines: NumberedLines, progress: Callable[[i
     """Imports checked lines in short transactions, so a live server goes on. It is safe to run again."""
     report = Imported()
     for batch in _batches(lines, database.limits.nesting):
-        with database.write() as tx:
-            known = intake.known_tasks(tx, [line.id for line in batch])
-            for line in batch:
-                if line.id in known:
-                    report.present += 1
-                    continue
-                known.add(line.id)
-                task = _import(tx, line)
-                report.added += 1
-                report.owner_unknown += task.owner_unknown
-        progress(len(batch))
+        while batch:
+            with database.write() as tx:
+                count = _import_first(tx, batch, report)
+            del batch[:count]
+            progress(count)
     return report
+
+
+def _import_first(tx: Transaction, batch: list[imports.Line], report: Imported) -> int:
+    """Imports as many lines as it has time for, at least one, and counts them."""
+    known = intake.known_tasks(tx, [line.id for line in batch])
+    new = [line for line in batch if line.id not in known]
+    blocks.preload_dependencies(tx, [task_id for line in new for task_id in line.depends_on])
+    blocks.preload_dependents(tx, chain_ids := {line.link.chain_id if line.link else line.id for line in new})
+    handoffs.preload_chains(tx, chain_ids)
+    chains.preload_senders(tx, (line.link.chain_id for line in new if line.link))
+    until = time.monotonic() + _HOLD_SECONDS
+    for count, line in enumerate(batch):
+        if count and time.monotonic() > until:
+            return count
+        if line.id in known:
+            report.present += 1
+            continue
+        known.add(line.id)
+        report.owner_unknown += _import(tx, line).owner_unknown
+        report.added += 1
+    return len(batch)
 
 
 def _import(tx: Transaction, line: imports.Line) -> Task:
@@ -174,8 +192,7 @@ def _import(tx: Transaction, line: imports.Line) -> Task:
     task = replace(task.marked(has_dependents=awaited), seq=tx.next_event_id)
     changes.accept(tx, task, IMPORT)
     # Files are not imported. The citation lets the task's readers read a file once it is uploaded here.
-    for file_id in task.work.file_ids:
-        files.cite_in_task(tx, file_id, task)
+    files.cite_in_task(tx, task.work.file_ids, task)
     blocks.refresh_dependents(tx, task)
     return task
 

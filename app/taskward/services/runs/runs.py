@@ -97,7 +97,7 @@ def stop_run(tx: Transaction, caller: Caller, run_id: str) -> wire.Run:
 def stop(tx: Transaction, run: Run, actor: AgentName) -> None:
     """Pauses, and hands each Working task off to a replacement that waits for the resume."""
     _set_state(tx, actor, run, RunState.PAUSED, EventType.RUN_STOPPED)
-    live = tasks.get_many(tx, runs.live_task_ids(tx, run.id))
+    live = tasks.get_many(tx, tasks.live_ids(tx, run.id))
     working = [task for task in live if task.state is State.WORKING]
     endings.preload(tx, working)
     for task in working:
@@ -151,7 +151,7 @@ def _set_state(tx: Transaction, actor: AgentName, run: Run, state: RunState, kin
     runs.swap(tx, run, run.changed(state=state, stopped_by=stopped_by))
     run_log.announce(tx, run, kind, actor)
     paused = state is RunState.PAUSED
-    for task in tasks.get_many(tx, runs.live_task_ids(tx, run.id)):
+    for task in tasks.get_many(tx, tasks.live_ids(tx, run.id)):
         if task.status.paused != paused:
             changes.mark(tx, task, actor, paused=paused)
 

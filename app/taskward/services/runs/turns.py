@@ -1,6 +1,7 @@
 """A coordinator's turns: one for each burst of facts, with one observation for each revision."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from msgspec.structs import asdict, replace
@@ -23,8 +24,7 @@ from taskward.domain.tasks.task import Task
 from taskward.repository.identity import directory
 from taskward.repository.messages import messages
 from taskward.repository.runs import runs
-from taskward.repository.tasks import handoffs
-from taskward.repository.tasks.progress import work_goes_on
+from taskward.repository.tasks import handoffs, progress
 from taskward.services import access
 from taskward.services.identity import presence, secrets
 from taskward.services.messages import mark_read_by_coordinator, shown, unread_instructions
@@ -41,6 +41,26 @@ _GO_ON = "Act on what you know, then end your turn. The next starts when there i
 _ENDED = "The turn has been ended. Stop; the next starts when there is news."
 
 
+def _preload_endings(tx: Transaction, turn_ids: list[str]) -> None:
+    found = runs.preload_turns(tx, turn_ids)
+    if len(found) > 1:
+        progress.preload(tx, {turn.shown.run_id for turn in found})
+
+
+def _preload_opening(tx: Transaction, run_ids: list[str]) -> None:
+    runs.preload_turns(
+        tx, [run.progress.open_turn_id for run in runs.preload(tx, run_ids) if run.progress.open_turn_id]
+    )
+
+
+PREFETCH_TURN: dict[Callable[..., object], Callable[..., list[str]]] = {
+    runs.preload_turns: lambda caller, run_id, turn_id, *_: [turn_id]
+}
+_PREFETCH_CHANGE = PREFETCH_TURN | {
+    _preload_endings: lambda caller, run_id, turn_id, request: [turn_id] if request.state else []
+}
+
+
 def _replay_turn(tx: Transaction, caller: Caller, first: wire.OpenedTurn, *_: object) -> wire.OpenedTurn:
     turn = runs.get_turn(tx, first.id)
     if turn is None or not turn.holds(tx.now):
@@ -54,7 +74,12 @@ def _kept_of(turn: wire.OpenedTurn | None) -> wire.OpenedTurn | None:
     return replace(turn, token="", observation=replace(turn.observation, messages=[])) if turn else None
 
 
-@writes(Action.TAKE_TURNS, remember=_kept_of, replay=_replay_turn)
+@writes(
+    Action.TAKE_TURNS,
+    prefetch=access.by_first_argument(_preload_opening),
+    remember=_kept_of,
+    replay=_replay_turn,
+)
 def open_turn(tx: Transaction, caller: Caller, run_id: str, request: TurnRequest) -> wire.OpenedTurn | None:
     run = _load_as_coordinator(tx, caller, run_id)
     run.check_open()
@@ -74,7 +99,11 @@ def open_turn(tx: Transaction, caller: Caller, run_id: str, request: TurnRequest
     return wire.OpenedTurn(**asdict(turn.shown), token=token, observation=_observation(tx, begun))
 
 
-@writes(Action.TAKE_TURNS, remember=lambda turn: None if turn.state is TurnState.OPEN else turn)
+@writes(
+    Action.TAKE_TURNS,
+    prefetch=_PREFETCH_CHANGE,
+    remember=lambda turn: None if turn.state is TurnState.OPEN else turn,
+)
 def change_turn(tx: Transaction, caller: Caller, run_id: str, turn_id: str, request: TurnChange) -> wire.Turn:
     turn = lapse_if_due(tx, load_own(tx, caller, run_id, turn_id))
     tx.keep_even_if_refused()
@@ -187,7 +216,7 @@ def end(
     ended = turn.changed(state=state, reason=reason, ended_at=tx.now)
     runs.swap_turn(tx, turn, ended)
     run = run_log.stored(tx, turn.shown.run_id)
-    goes_on = state is not TurnState.ENDED or run.closed or work_goes_on(tx, run.id)
+    goes_on = state is not TurnState.ENDED or run.closed or progress.work_goes_on(tx, run.id)
     if state is TurnState.ENDED:
         mark_read_by_coordinator(tx, run, turn.has_seen)
     before, run = run, rules.after_turn(run, ended, tx.now, work_goes_on=goes_on, stalled=stalled)

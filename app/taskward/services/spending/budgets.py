@@ -1,5 +1,7 @@
 """Stops a run or a task in the transaction that brings it to its budget."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from taskward import wire
@@ -13,7 +15,7 @@ from taskward.domain.spending.usage import BudgetChange
 from taskward.domain.tasks.task import Task
 from taskward.repository.identity import directory
 from taskward.repository.runs import runs
-from taskward.repository.tasks import tasks
+from taskward.repository.tasks import chains, tasks
 from taskward.services import access
 from taskward.services.runs import run_log, turns
 from taskward.services.runs.runs import stop
@@ -45,6 +47,15 @@ def hold_run_to_budget(tx: Transaction, run: Run) -> None:
         # The end of a turn announces the need.
         if not turns.end_open_turn(tx, run, TurnState.VOIDED, BUDGET, Need.OVER_BUDGET.value):
             run_log.announce(tx, run, EventType.RUN_NEEDS_ATTENTION, BUDGET)
+
+
+def preload(tx: Transaction, reported: Sequence[Task]) -> None:
+    """Reads at once what holding each of these tasks to its budget would read for itself."""
+    agents = ((task, directory.get_agent(tx, task.status.assignee or "")) for task in reported)
+    limited = [task for task, agent in agents if agent and agent.task_budget_usd is not None]
+    chains.preload_earlier(tx, limited)
+    if len(limited) > 1:
+        endings.preload(tx, limited)
 
 
 def hold_task_to_budget(tx: Transaction, task: Task) -> float | None:

@@ -22,7 +22,7 @@ from taskward.storage.transaction import Transaction
 from taskward.wire import DEFERRED, TurnState
 
 
-@writes(Action.DEFER, prefetch=access.PREFETCH_TASK)
+@writes(Action.DEFER, prefetch=access.PREFETCH_ENDING)
 def defer_task(tx: Transaction, caller: Caller, task_id: str, request: TaskDeferral) -> wire.Task:
     task = access.load_expiring_if_overdue(tx, caller, task_id)
     transitions.check_holds(caller, task, request.fence)
@@ -34,7 +34,7 @@ def defer_task(tx: Transaction, caller: Caller, task_id: str, request: TaskDefer
     return view(caller, ended)
 
 
-@writes(Action.DEFER)
+@writes(Action.DEFER, prefetch=turns.PREFETCH_TURN)
 def defer_turn(tx: Transaction, caller: Caller, run_id: str, turn_id: str, request: Deferral) -> wire.Turn:
     turn = turns.lapse_if_due(tx, turns.load_own(tx, caller, run_id, turn_id))
     run = run_log.stored(tx, run_id)
@@ -52,9 +52,9 @@ def defer_turn(tx: Transaction, caller: Caller, run_id: str, turn_id: str, reque
 @writes(Action.MANAGE_AGENTS)
 def resume_agent(tx: Transaction, caller: Caller, name: str) -> wire.Agent:
     account = rules.account_of(agent := access.load_agent(tx, name))
-    for each in directory.of_account(tx, account):
-        if each.wait is not None:
-            directory.set_profile(tx, replace(each, wait=None))
+    directory.set_profiles(
+        tx, [replace(each, wait=None) for each in directory.of_account(tx, account) if each.wait]
+    )
     for task in tasks.delayed(tx):
         if task.envelope.link and task.envelope.link.deferred_by == account:
             changes.mark(tx, task, caller.name, delayed=False, not_before=tx.now)
@@ -71,6 +71,5 @@ def _hold(
 ) -> None:
     account = rules.account_of(agent)
     wait = wire.AccountWait(agent.name, account, request.reason, tx.now, until, task_id, run_id)
-    for each in directory.of_account(tx, account):
-        if (waiting := rules.made_to_wait(each, wait, tx.now)) is not each:
-            directory.set_profile(tx, waiting)
+    peers = ((each, rules.made_to_wait(each, wait, tx.now)) for each in directory.of_account(tx, account))
+    directory.set_profiles(tx, [waiting for each, waiting in peers if waiting is not each])

@@ -20,8 +20,23 @@ from taskward.storage.transaction import Transaction
 from taskward.wire import Code
 
 
+def _preload_for_tasks(tx: Transaction, calls: list[tuple[str, str]]) -> None:
+    tasks.preload_light(tx, task_ids := [task_id for task_id, _ in calls])
+    model_calls.preload(tx, calls)
+    budgets.preload(tx, tasks.already_read(tx, task_ids))
+
+
+def _preload_for_turns(tx: Transaction, calls: list[tuple[str, str]]) -> None:
+    runs.preload_turns(tx, [turn_id for turn_id, _ in calls])
+    model_calls.preload(tx, calls)
+
+
 # The call's own key makes a repeat harmless, and a kept reply would give a stale budget.
-@writes(Action.REPORT_USAGE, prefetch=access.PREFETCH_TASK, remember=lambda spent: None)
+@writes(
+    Action.REPORT_USAGE,
+    prefetch={_preload_for_tasks: lambda caller, task_id, call: [(task_id, call.key)]},
+    remember=lambda spent: None,
+)
 def report_for_task(tx: Transaction, caller: Caller, task_id: str, call: TaskModelCall) -> wire.Spent:
     if caller.turn:
         raise coordinator_forbidden("report a task's cost")
@@ -37,7 +52,11 @@ def report_for_task(tx: Transaction, caller: Caller, task_id: str, call: TaskMod
     return wire.Spent(counted, (task.status.spent or Tally()).view(), run_left, task_left)
 
 
-@writes(Action.REPORT_USAGE, remember=lambda spent: None)
+@writes(
+    Action.REPORT_USAGE,
+    prefetch={_preload_for_turns: lambda caller, run_id, turn_id, call: [(turn_id, call.key)]},
+    remember=lambda spent: None,
+)
 def report_for_turn(
     tx: Transaction, caller: Caller, run_id: str, turn_id: str, call: ModelCall
 ) -> wire.Spent:

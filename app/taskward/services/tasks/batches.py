@@ -14,18 +14,22 @@ from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller
 from taskward.domain.limits import REPLY_BYTES
 from taskward.domain.refusals import Refusal
+from taskward.services import access
+from taskward.services.tasks import blocks
 from taskward.storage.transaction import Transaction
 from taskward.wire import Code
 
 # An item that could not be parsed is represented by its refusal.
 Item = Call[wire.Task] | Refusal
 
+# How many items are read ahead at a time, once the caches have been emptied.
+_READ_AGAIN = 250
 _FULL = f"The results before this one take over {REPLY_BYTES} bytes, so it was not tried. Send it again."
 
 
 @writes(Action.SEND_TASK)
 def send_tasks(tx: Transaction, caller: Caller, items: Sequence[Item]) -> wire.Results:
-    return wire.Results(list(_run(tx, items, 201)))
+    return wire.Results(list(_run(tx, items, 201, before=lambda item: None)))
 
 
 def _replay_changes(
@@ -47,24 +51,47 @@ def _replay_changes(
 
 @writes(Action.CHANGE_TASK, replay=_replay_changes)
 def change_tasks(tx: Transaction, caller: Caller, items: Sequence[Item]) -> wire.Results:
-    return wire.Results(list(_run(tx, items, 200)))
+    with blocks.Completions(tx) as completions:
+        return wire.Results(
+            list(_run(tx, items, 200, lambda item: completions.before_changing(item.args[0])))
+        )
 
 
-def _run(tx: Transaction, items: Sequence[Item], status: int) -> Iterator[wire.Result]:
+def _run(
+    tx: Transaction, items: Sequence[Item], status: int, before: Callable[[Call[wire.Task]], None]
+) -> Iterator[wire.Result]:
     prefetch(tx, items)
-    weight = 0
+    weight, read_through, has_grants = 0, len(items), False
     with tx.acting_as_server():
-        for item in items:
+        for place, item in enumerate(items):
             if weight > REPLY_BYTES:
                 yield _refused(Refusal(Code.TOO_LARGE, _FULL))
-            elif isinstance(item, Refusal):
+                continue
+            if isinstance(item, Refusal):
                 yield _refused(item)
-            else:
-                result = _result(tx, item, status)
-                if item.replayed and result.task is not None:
-                    result = wire.Result(status, result.task, replayed=True)
-                weight += len(msgspec.json.encode(result))
-                yield result
+                continue
+            if tx.cached_bytes > REPLY_BYTES:
+                tx.empty_caches()
+                read_through = place
+            if place >= read_through:
+                prefetch(tx, items[place : (read_through := place + _READ_AGAIN)])
+            before(item)
+            result = _result(tx, item, status)
+            if item.replayed and result.task is not None:
+                result = wire.Result(status, result.task, replayed=True)
+            elif result.problem is not None and not tx.caches:
+                read_through = place  # It had written, so undoing it emptied the caches.
+            elif result.status == Code.NOT_FOUND.status and not has_grants:
+                has_grants = True
+                _preload_grants(tx, items[place + 1 :])
+            weight += len(msgspec.json.encode(result))
+            yield result
+
+
+def _preload_grants(tx: Transaction, items: Sequence[Item]) -> None:
+    """Each change of a task that its caller can't see would ask whether the caller may read it."""
+    named = ((item.caller, item.args[0]) for item in items if isinstance(item, Call))
+    access.preload_grants(tx, [(caller, each) for caller, each in named if isinstance(each, str)])
 
 
 def _result(

@@ -1,18 +1,24 @@
 """Keeps `blockedBy` correct, by recomputing it from the open receipts and the dependencies."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
+import structlog
+
+from taskward.calls.group_commit import attempt
 from taskward.domain.names import SWEEPER
 from taskward.domain.runs.run import Fact
 from taskward.domain.tasks.handoffs import Handoff
 from taskward.domain.tasks.task import Dependency, Task
-from taskward.repository.runs import runs
 from taskward.repository.tasks import chains, handoffs, tasks
 from taskward.repository.tasks.chains import Last
 from taskward.services.runs import run_log
 from taskward.services.tasks import changes
+from taskward.storage.errors import BROKEN_TRANSACTION
 from taskward.storage.transaction import Transaction
 from taskward.wire import Block, RunState, State
+
+log = structlog.get_logger()
 
 HANDOFF, TASK = "handoff", "task"
 
@@ -50,7 +56,7 @@ def behind_open_stops(tx: Transaction, task: Task) -> Task:
     coordinator could cancel a task, send it again, and have both running at once.
     """
     run_id = task.envelope.run_id
-    stops = handoffs.open_ids_in_run(tx, run_id) if run_id else []
+    stops = handoffs.open_ids_in_run(tx, run_id) if run_id else ()
     return task.marked(blocked_by=tuple(Block(HANDOFF, each) for each in stops)) if stops else task
 
 
@@ -59,12 +65,106 @@ def stops_awaited(task: Task) -> tuple[Block, ...]:
 
 
 def refresh(tx: Transaction, task: Task) -> None:
-    if task.state is not State.SUBMITTED:
+    if task.state is State.SUBMITTED:
+        dependencies = task.unmet_dependencies
+        lasts = chains.last_of(tx, {each.chain_id for each in dependencies})
+        _store(tx, task, _with_blocks(tx, task, dependencies, lasts))
+
+
+def preload_dependents(tx: Transaction, chain_ids: Collection[str]) -> None:
+    """Reads at once what `refresh_dependents` needs for tasks of these chains."""
+    chains.preload_last(tx, chain_ids)
+    tasks.preload_light(tx, waiting_ids := chains.preload_waiting(tx, chain_ids))
+    preload_refresh(tx, [task for task in tasks.already_read(tx, waiting_ids) if task.status.stuck_since])
+
+
+def refresh_dependents(tx: Transaction, task: Task) -> None:
+    if not task.status.has_dependents:
         return
-    dependencies = task.unmet_dependencies
-    judged = _with_blocks(
-        tx, task, dependencies, chains.last_of(tx, {each.chain_id for each in dependencies})
-    )
+    chain_id = task.envelope.chain_id
+    if task.state is State.COMPLETED and (together := _TOGETHER.get(tx)) is not None:
+        together.add(chain_id)
+        return
+    if not (dependents := chains.waiting_for(tx, chain_id)):
+        return
+    last = chains.last_of(tx, [chain_id]).get(chain_id)
+    affected = {each.id: each for each in dependents if _may_change(each, last)}
+    preload_refresh(tx, [each for each in affected.values() if each.status.stuck_since])
+    in_vain = not (task.state.live or task.status.replaced_by) and task.state is not State.COMPLETED
+    for waiting in dependents:
+        if waiting.id in affected:
+            _follow(tx, waiting, {chain_id: last})
+        # A dependency outside the run has failed for good. Nothing else would tell the coordinator so.
+        if in_vain and (run_id := waiting.envelope.run_id) not in (None, task.envelope.run_id):
+            with tx.acting_as_server():
+                run_log.add_fact(tx, str(run_id), Fact.TASK_ENDED, SWEEPER, task_id=task.id)
+
+
+class Completions:
+    """While it is entered, completions leave their dependents to it, and it changes each of those once.
+
+    A task that waits for 500 others would otherwise be stored 500 times by the batch that completes them.
+    """
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._chain_ids: set[str] = set()
+        self._waiting: set[str] = set()
+
+    def __enter__(self) -> "Completions":
+        _TOGETHER[self._tx] = self
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        del _TOGETHER[self._tx]
+        if kind is None or not issubclass(kind, BROKEN_TRANSACTION):
+            self._settle()
+
+    def add(self, chain_id: str) -> None:
+        waiting = chains.preload_waiting(self._tx, [chain_id])
+        # A dependent that can't be read must fail the completion now, while that can be undone.
+        tasks.get_many(self._tx, waiting - self._waiting)
+        self._waiting |= waiting
+        self._chain_ids.add(chain_id)
+
+    def before_changing(self, task_id: str) -> None:
+        if not self._waiting:
+            return
+        # An expiry asks whether the run can go on, which depends on what the completions have freed.
+        overdue = any(task.overdue(self._tx.now) for task in tasks.already_read(self._tx, [task_id]))
+        if overdue or task_id in self._waiting:
+            self._settle()
+
+    def _settle(self) -> None:
+        tx, chain_ids, waiting = self._tx, self._chain_ids, self._waiting
+        self._chain_ids, self._waiting = set(), set()
+        lasts = dict.fromkeys(chain_ids) | chains.last_of(tx, chain_ids) if waiting else {}
+        for task in sorted(tasks.get_many(tx, waiting), key=lambda task: task.seq):
+            if error := attempt(tx, partial(_follow, waiting=task, changed=lasts)).error:
+                log.error("chore_failed", chore="refresh_dependents", subject=task.id, exc_info=error)
+
+
+_TOGETHER: dict[Transaction, Completions] = {}
+
+
+def _follow(tx: Transaction, waiting: Task, changed: Mapping[str, Last | None]) -> None:
+    """Like `refresh`, when only these chains have changed. It reads no other, unless the task is stuck."""
+    if waiting.status.stuck_since is not None or waiting.state is not State.SUBMITTED:
+        refresh(tx, waiting)
+        return
+    lasts = {
+        each.task_id: changed[each.chain_id]
+        for each in waiting.envelope.depends_on
+        if each.chain_id in changed
+    }
+    met = {task_id for task_id, last in lasts.items() if last and _satisfies(last)}
+    ended = {task_id for task_id, last in lasts.items() if not (last and last.status.state.live)} - met
+    left = tuple([block for block in waiting.status.blocked_by if block.id not in met or block.kind != TASK])
+    stuck = bool(ended) and any(block.id in ended and block.kind == TASK for block in left)
+    _store(tx, waiting, waiting.marked(blocked_by=left, stuck_since=tx.now if stuck else None))
+
+
+def _store(tx: Transaction, task: Task, judged: Task) -> None:
     # The server makes this change, since the dependent may be outside the run of whoever caused it.
     with tx.acting_as_server():
         if judged.status.blocked_by != task.status.blocked_by:
@@ -73,31 +173,12 @@ def refresh(tx: Transaction, task: Task) -> None:
             changes.mark(tx, task, SWEEPER, stuck_since=judged.status.stuck_since)
 
 
-def refresh_dependents(tx: Transaction, task: Task) -> None:
-    if not task.status.has_dependents:
-        return
-    chain_id = task.envelope.chain_id
-    if not (dependents := chains.waiting_for(tx, chain_id)):
-        return
-    last = chains.last_of(tx, [chain_id]).get(chain_id)
-    affected = {each.id: each for each in dependents if _may_change(each, last)}
-    preload_refresh(tx, list(affected.values()))
-    for waiting in dependents:
-        if waiting.id in affected:
-            refresh(tx, waiting)
-        # A dependency outside the run has failed for good. Nothing else would tell the coordinator so.
-        run_id, in_vain = waiting.envelope.run_id, not (task.state.live or task.status.replaced_by)
-        if run_id not in (None, task.envelope.run_id) and in_vain and task.state is not State.COMPLETED:
-            with tx.acting_as_server():
-                run_log.add_fact(tx, str(run_id), Fact.TASK_ENDED, SWEEPER, task_id=task.id)
-
-
 def refresh_after_stop(tx: Transaction, handoff: Handoff) -> None:
     """Frees what waited for a closed receipt: its chain's replacement, and later tasks of its run."""
     run_id, block = handoff.receipt.run_id, Block(HANDOFF, handoff.id)
     task_ids = [last.id for last in chains.last_of(tx, [handoff.chain_id]).values()]
-    live = tasks.get_many(tx, runs.live_task_ids(tx, run_id) if run_id else task_ids)
-    blocked = [task for task in live if block in task.status.blocked_by]
+    live = tasks.statuses(tx, tasks.live_ids(tx, run_id) if run_id else task_ids)
+    blocked = tasks.get_many(tx, [task_id for task_id, status in live.items() if block in status.blocked_by])
     preload_refresh(tx, blocked)
     for task in blocked:
         refresh(tx, task)
@@ -115,7 +196,7 @@ def _with_blocks(
 ) -> Task:
     envelope, awaited = task.envelope, [block.id for block in stops_awaited(task)]
     own = handoffs.open_in_chain(tx, envelope.chain_id) if envelope.link or awaited else []
-    open_in_run = set(handoffs.open_ids_in_run(tx, envelope.run_id) if envelope.run_id and awaited else ())
+    open_in_run = handoffs.open_ids_in_run(tx, envelope.run_id) if envelope.run_id and awaited else ()
     stops = dict.fromkeys([*own, *(each for each in awaited if each in open_in_run)])
     waiting = {each.task_id: lasts.get(each.chain_id) for each in dependencies}
     waiting = {task_id: last for task_id, last in waiting.items() if last is None or not _satisfies(last)}

@@ -30,7 +30,7 @@ from taskward.domain.tasks.conversations import (
 from taskward.domain.tasks.requests import NewTask, TaskChange, TaskPageRequest
 from taskward.domain.tasks.task import Task
 from taskward.domain.tasks.visibility import is_party, view
-from taskward.repository.tasks import history, task_lists
+from taskward.repository.tasks import chains, history, task_lists
 from taskward.repository.tasks.push_targets import PUSH_TARGETS
 from taskward.services import access
 from taskward.services.tasks import changes, tasks
@@ -41,6 +41,7 @@ from taskward.wire.shapes import Shape
 
 _STEPS_AT_ONCE = 200
 _SMALL_BYTES = 32 * 1024
+_PREFETCH_HISTORY = access.by_first_argument(history.preload)
 
 # Each attempt, and whether the caller may read its notes, history and result.
 Attempts = list[tuple[Task, bool]]
@@ -72,11 +73,14 @@ def start(
 ) -> Accepted:
     task_id = tasks.send_task(tx, caller, request).id
     if target is not None:
+        PUSH_TARGETS.note_new_subject(tx, task_id)
         put_target(tx, caller, task_id, target)
     return _accepted(tx, caller, task_id, blocking)
 
 
-@writes(Action.CONVERSE, remember=_only_its_id, replay=_reload)
+@writes(
+    Action.CONVERSE, prefetch=access.PREFETCH_TASK | _PREFETCH_HISTORY, remember=_only_its_id, replay=_reload
+)
 def say(
     tx: Transaction,
     caller: Caller,
@@ -103,7 +107,7 @@ def say(
     return _accepted(tx, caller, task_id, blocking)
 
 
-@writes(Action.CONVERSE)
+@writes(Action.CONVERSE, prefetch=access.PREFETCH_ENDING | _PREFETCH_HISTORY)
 def cancel(tx: Transaction, caller: Caller, task_id: str) -> Conversation | None:
     """Returns the conversation, unless that is large."""
     tasks.change_task(tx, caller, _attempts(tx, caller, task_id)[-1][0].id, TaskChange(state=State.CANCELED))
@@ -116,10 +120,7 @@ def read(tx: Transaction, caller: Caller, task_id: str, after: int | None = None
     return _read(tx, caller, _attempts(tx, caller, task_id), after)
 
 
-@reads(
-    Action.READ_HISTORY,
-    prefetch=access.PREFETCH_TASK | {history.preload: lambda caller, task_id, *_: [task_id]},
-)
+@reads(Action.READ_HISTORY, prefetch=access.PREFETCH_TASK | _PREFETCH_HISTORY)
 def read_shown(
     tx: Transaction, caller: Caller, task_id: str, after: int | None, show: Callable[[Conversation], bytes]
 ) -> Shown:
@@ -146,7 +147,7 @@ def list_latest(
     return show(cursors.page_by_numbers(found, following), total)
 
 
-@writes(Action.CONVERSE)
+@writes(Action.CONVERSE, prefetch=access.PREFETCH_TASK)
 def put_target(tx: Transaction, caller: Caller, task_id: str, request: NewTarget) -> Target:
     head = _attempts(tx, caller, task_id)[-1][0]
     if not is_party(caller, head) or caller.grant is not None:
@@ -224,6 +225,8 @@ def _if_small(tx: Transaction, caller: Caller, attempts: Attempts) -> Conversati
 
 def _attempts(tx: Transaction, caller: Caller, task_id: str) -> Attempts:
     attempts = [access.load_to_read(tx, caller, task_id)]
+    if attempts[0][0].status.continued:
+        chains.preload_later(tx, attempts[0][0])
     # For a worker that was replaced, its own attempt is the last that it may see.
     with suppress(Refusal):
         while (status := attempts[-1][0].status).continued and status.replaced_by:

@@ -13,7 +13,7 @@ from taskward.domain.tasks import handoffs as rules
 from taskward.domain.tasks import transitions
 from taskward.domain.tasks.handoffs import Handoff, HandoffRequest
 from taskward.domain.tasks.task import Envelope, Removal, Task, submitted
-from taskward.repository.tasks import chains, handoffs, tasks
+from taskward.repository.tasks import chains, handoffs, progress, tasks
 from taskward.services.runs import alarms
 from taskward.services.tasks import blocks, changes, receipts
 from taskward.storage.transaction import Transaction
@@ -27,10 +27,25 @@ def preload(tx: Transaction, ending: Sequence[Task], *, with_receipts: bool = Tr
         chains.preload_closed(
             tx, {each.chain_id for task in ending if task.claimed for each in task.envelope.depends_on}
         )
-    awaited = {task.envelope.chain_id for task in ending if task.status.has_dependents}
-    chains.preload_last(tx, awaited)
-    tasks.preload_light(tx, waiting_ids := chains.preload_waiting(tx, awaited))
-    blocks.preload_refresh(tx, tasks.already_read(tx, waiting_ids))
+        handoffs.preload(tx, [task.status.handoff_id for task in ending if task.status.handoff_id])
+        chains.preload_senders(
+            tx,
+            (
+                task.envelope.chain_id
+                for task in ending
+                if task.status.has_dependents and not task.envelope.team
+            ),
+        )
+        in_runs = {task.envelope.run_id for task in ending if task.envelope.run_id}
+        if len(in_runs) > 1:
+            progress.preload(tx, in_runs)
+    blocks.preload_dependents(tx, {task.envelope.chain_id for task in ending if task.status.has_dependents})
+
+
+def preload_by_ids(tx: Transaction, task_ids: list[str]) -> None:
+    """The same, with the tasks themselves."""
+    tasks.preload_light(tx, task_ids)
+    preload_other_endings(tx, task_ids)
 
 
 def preload_completions(tx: Transaction, task_ids: list[str]) -> None:
@@ -152,5 +167,7 @@ def _store(
         if by_coordinator and (rewritten or not task.state.live):
             fresh = blocks.behind_open_stops(tx, fresh)
         changes.accept(tx, blocks.with_initial_blocks(tx, fresh, task.unmet_dependencies), successor_actor)
-    blocks.refresh_dependents(tx, ended)
+    # To its dependents, a chain whose live attempt is replaced is as it was.
+    if successor is None or not task.state.live:
+        blocks.refresh_dependents(tx, ended)
     return ended, handoff

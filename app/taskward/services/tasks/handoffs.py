@@ -27,8 +27,10 @@ from taskward.services.tasks import endings, overlaps, receipts
 from taskward.storage.transaction import Transaction
 from taskward.wire import Decision, Intent, State
 
+_PREFETCH_RECEIPT = access.by_first_argument(receipts.preload_closing)
 
-@writes(Action.HAND_OFF, prefetch=access.PREFETCH_TASK)
+
+@writes(Action.HAND_OFF, prefetch=access.PREFETCH_ENDING)
 def hand_off(
     tx: Transaction,
     caller: Caller,
@@ -58,7 +60,7 @@ def hand_off(
     return receipt
 
 
-@writes(Action.REPORT_STOP)
+@writes(Action.REPORT_STOP, prefetch=_PREFETCH_RECEIPT)
 def report_stop(tx: Transaction, caller: Caller, handoff_id: str, request: StopReport) -> wire.Receipt:
     handoff = receipts.apply_timeouts(tx, _load(tx, caller, handoff_id))
     replaced = _waiting_replacement(tx, handoff) is not None
@@ -69,7 +71,7 @@ def report_stop(tx: Transaction, caller: Caller, handoff_id: str, request: StopR
     return reported.receipt
 
 
-@writes(Action.RESOLVE_RECEIPT)
+@writes(Action.RESOLVE_RECEIPT, prefetch=_PREFETCH_RECEIPT)
 def resolve(tx: Transaction, caller: Caller, handoff_id: str, request: DecisionRequest) -> wire.Receipt:
     handoff = receipts.apply_timeouts(tx, _load(tx, caller, handoff_id))
     waiting = _waiting_replacement(tx, handoff)

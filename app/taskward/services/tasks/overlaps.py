@@ -6,19 +6,19 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.tasks.task import Task
 from taskward.repository.tasks import chains, handoffs, tasks
 from taskward.storage.transaction import Transaction
-from taskward.wire import Intent
+from taskward.wire import Intent, State
 
 
 def preload(tx: Transaction, claimed: Sequence[Task]) -> None:
     """Reads at once the attempts that these tasks replace, and their receipts, for `note_claim`."""
-    replaced = [task.envelope.link.replaces for task in claimed if task.envelope.link]
-    tasks.preload_light(tx, replaced)
-    earlier = tasks.already_read(tx, replaced)
-    handoffs.preload(tx, (task.status.handoff_id for task in earlier if task.status.handoff_id))
+    earlier = chains.preload_earlier(tx, claimed)
+    handoffs.preload(tx, [task.status.handoff_id for task in earlier if task.status.handoff_id])
 
 
 def note_claim(tx: Transaction, task: Task) -> None:
     """Counts a replacement that starts although the execution before it never confirmed its stop."""
+    if task.envelope.link and not tasks.already_read(tx, [task.envelope.link.replaces]):
+        preload(tx, [task, *(each for each in tasks.all_read(tx) if each.state is State.SUBMITTED)])
     while (link := task.envelope.link) and (earlier := tasks.get(tx, link.replaces)):
         if earlier.claimed:
             if not _confirmed_stop(tx, earlier):

@@ -84,6 +84,9 @@ def _if_moved_to(*states: State) -> Callable[..., list[str]]:
 _PREFETCH_CHANGE = access.PREFETCH_TASK | {
     endings.preload_completions: _if_moved_to(State.COMPLETED),
     endings.preload_other_endings: _if_moved_to(State.FAILED, State.CANCELED),
+    files.preload_for_tasks: lambda caller, task_id, request, *_, **__: (
+        request.artifacts and [(caller, task_id, each.file) for each in request.artifacts if each.file]
+    ),
 }
 
 
@@ -106,10 +109,8 @@ def change_task(
         return view(caller, task)
     if changed.work.landing is not None:
         landings.land(tx, caller, task, changed)
-    for file_id in files.citable(
-        tx, caller, [each.file for each in request.artifacts if each.file], "artifacts"
-    ):
-        file_store.cite_in_task(tx, file_id, task)
+    if cited := [each.file for each in request.artifacts if each.file]:
+        file_store.cite_in_task(tx, files.citable(tx, caller, cited, "artifacts"), task)
     if changed.state.terminal:
         # An assignee that ends its own task has stopped. After a cancel, it must confirm that with a receipt.
         intent = Intent.CANCEL if changed.state is State.CANCELED else None
