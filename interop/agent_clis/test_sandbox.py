@@ -73,3 +73,17 @@ def test_a_coordinator_reads_its_checkout_and_sends_work(team, person, model, st
     assert (turn["state"], turn["notes"]) == ("ended", "I sent one task.")
     assert "A paint shop" in model.conversations[-1].results[0]
     assert [task["body"] for task in team.admin.walk("/v1/tasks", runId=team.id)] == ["Write the notes"]
+
+
+@pytest.mark.parametrize("cli", CLIS)
+def test_a_coordinator_reads_the_file_of_all_tasks(team, server, model, start, cli):
+    team.send(subject="Sand the door")
+    file = str(server.home.path / "logs/runs" / team.id / "1/tasks.jsonl")
+    named = {"file_path": file}
+    read = {"claude": Call("Read", named), "codex": Shell(f"cat {file}"), "gemini": Call("read_file", named)}
+    model.script = in_turn(read[cli], "I have read it.")
+    start("coordinate", cli)
+
+    until(lambda: any(turn["notes"] for turn in team.admin.walk(f"{team.path}/turns")), seconds=100)
+
+    assert "Sand the door" in model.conversations[-1].results[0]

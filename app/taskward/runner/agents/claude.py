@@ -32,6 +32,7 @@ def launch(invocation: Invocation) -> Launch:
     argv += option("--settings", json.dumps(settings(hookup)))
     argv += ["--strict-mcp-config", *option("--mcp-config", json.dumps({"mcpServers": hookup.servers()}))]
     argv += _COORDINATOR if invocation.coordinates else _MEMBER
+    argv += option("--add-dir", invocation.turn_folder)
     argv += option("--model", invocation.model) + option("--resume", invocation.resumes)
     return Launch([*argv, *invocation.args], invocation.environment)
 

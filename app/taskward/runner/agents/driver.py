@@ -23,6 +23,12 @@ class Invocation:
     resumes: str | None = None
 
     @property
+    def turn_folder(self) -> str | None:
+        """Has the files that a coordinator's prompt names. A CLI's tools read only where they are let."""
+        observation = self.environment.get("TASKWARD_OBSERVATION_FILE")
+        return str(Path(observation).parent) if self.coordinates and observation else None
+
+    @property
     def hookup(self) -> Hookup:
         return Hookup(self.environment["TASKWARD_URL"], own_program())
 

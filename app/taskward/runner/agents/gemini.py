@@ -37,6 +37,9 @@ def launch(invocation: Invocation) -> Launch:
     argv = [*invocation.program, "--output-format=stream-json", "--skip-trust"]
     argv += ["--allowed-mcp-server-names=taskward", "--prompt=Follow the instructions above."]
     argv += option("--approval-mode", "default" if invocation.coordinates else "yolo")
+    # It would split the path at a comma.
+    if "," not in (invocation.turn_folder or ""):
+        argv += option("--include-directories", invocation.turn_folder)
     argv += option("--model", invocation.model) + option("--resume", invocation.resumes)
     return Launch([*argv, *invocation.args], {**invocation.environment, _HOME: str(invocation.scratch)})
 
