@@ -69,6 +69,18 @@ def test_a_backlog_behind_a_busy_agent_is_not_listed_however_silent_it_is(world,
 
 
 @rule
+def test_an_answered_task_of_a_paused_run_does_not_make_its_agent_busy(world):
+    run = world.start_run()
+    [held] = world.claim("worker-1", taskId=world.send(runId=run.id).id, leaseSeconds=60)
+    world.change("worker-1", held, "InputRequired", fence=held.fence, message="Which?")
+    world.change("planner", held, "Working", message="That one.")
+    world.run(runs.pause_run, "admin", run.id)
+    waiting = world.send(to="worker-1")
+    world.advance(300)
+    assert ("agent_absent", "worker-1", waiting.id) in listed(world)
+
+
+@rule
 def test_a_broadcast_is_listed_if_none_who_may_claim_it_is_there(world):
     world.register("outsider")
     run = world.start_run()

@@ -16,7 +16,7 @@ from taskward.repository.runs.runs import IS_OPEN
 from taskward.repository.runs.tables import runs, teams
 from taskward.repository.tasks.tables import attempts, handoffs, offer_counts, tasks
 from taskward.storage.conditions import Condition
-from taskward.storage.dialects import pinned
+from taskward.storage.dialects import json_has, pinned
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import moment
 from taskward.wire import AttentionKind, State
@@ -67,6 +67,8 @@ _BUSY = (
     sa.select(tasks.c.waits_on)
     .distinct()
     .where(tasks.c.state == State.WORKING.value, tasks.c.offered_to.is_(None))
+    # In a paused run, an answered task is offered to nobody, and nobody works on it.
+    .where(~json_has(tasks.c.status, "awaitingPickup"))
     .where(sa.func.coalesce(tasks.c.lease_expires_at, tasks.c.attention_at) > sa.bindparam("now"))
 )
 _COORDINATORS = (
