@@ -13,7 +13,7 @@ from taskward.domain.messages import NewMessage
 from taskward.domain.refusals import invalid
 from taskward.domain.runs.run import TurnChange
 from taskward.domain.tasks.conversations import NewTarget
-from taskward.domain.tasks.requests import TaskChange
+from taskward.domain.tasks.requests import NewTask, TaskChange
 from taskward.repository.tasks import chains
 from taskward.repository.tasks import tasks as task_store
 from taskward.services import files, messages
@@ -301,6 +301,19 @@ def test_a_batch_of_completions_changes_their_dependent_once(world):
 
     after = world.get(waiting)
     assert (after.version, [block.id for block in after.blocked_by]) == (2, [awaited[-1].id])
+
+
+@pytest.mark.rule
+def test_a_batch_leaves_the_items_past_its_limit_of_dependencies_for_the_next(world, monkeypatch):
+    monkeypatch.setattr(batches, "_MOST_DEPENDENCIES", 6)
+    request = NewTask.parse(
+        {"to": "*", "subject": "work", "dependsOn": [task.id for task in in_work(world, 3)]}
+    )
+
+    sent = world.run(batches.send_tasks, "planner", [world.call(tasks.send_task, "planner", request)] * 4)
+
+    assert [each.status for each in sent.results] == [201, 201, 413, 413]
+    assert world.sql("SELECT count(*) FROM tasks") == [(5,)]
 
 
 @pytest.mark.rule

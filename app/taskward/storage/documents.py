@@ -19,11 +19,6 @@ from taskward.storage.values import json_text
 T = TypeVar("T")
 
 
-def among_these(column: sa.ColumnElement[str], keys: Iterable[str]) -> sa.ColumnElement[bool]:
-    """`among` with its keys, for `Transaction.execute`. `IN` takes only some thousands."""
-    return among(column).unique_params(ids=json_text(list(keys)))
-
-
 class _RowDelete(RowWrite):
     verb = "delete"
 

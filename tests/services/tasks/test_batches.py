@@ -17,6 +17,7 @@ HEAVY = "x" * 100_000
 @pytest.fixture(autouse=True)
 def _three_heavy_tasks_fill_a_reply(monkeypatch):
     monkeypatch.setattr(batches, "REPLY_BYTES", 250_000)
+    monkeypatch.setattr("taskward.repository.tasks.tasks.GROUP_BYTES", 125_000)
 
 
 def keyed(call, key):

@@ -16,7 +16,6 @@ from taskward.repository.runs import runs
 from taskward.repository.tasks import chains
 from taskward.repository.tasks.tables import tasks
 from taskward.storage.dialects import among
-from taskward.storage.documents import among_these
 from taskward.storage.row_cache import RowCache
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
@@ -98,7 +97,7 @@ def unreadable(tx: Transaction, caller: Caller, file_ids: Collection[str]) -> li
         own = {each for each in stored if exists[each, Citer.UPLOADER, caller.name] and not caller.turn}
         if others := stored - own:
             grant = sa.exists().where(citations.c.file_id == files.c.id, _grants_reading(tx, caller))
-            granted = sa.select(files.c.id).where(among_these(files.c.id, others), grant)
+            granted = sa.select(files.c.id).where(files.c.id.in_(others), grant)
             stored = own | {file_id for (file_id,) in tx.query(granted)}
     return [file_id for file_id in file_ids if file_id not in stored]
 

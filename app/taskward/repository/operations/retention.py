@@ -1,6 +1,6 @@
 """Deletes what is old, a bounded amount at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from itertools import takewhile
 from typing import Any
@@ -20,16 +20,19 @@ from taskward.repository.spending.tables import model_calls
 from taskward.repository.tasks import task_rows
 from taskward.repository.tasks.push_targets import PUSH_TARGETS
 from taskward.repository.tasks.tables import attempts, dependencies, handoffs, history, tasks
+from taskward.repository.transcripts import tables as transcript_tables
 from taskward.repository.transcripts import transcripts
 from taskward.storage.conditions import Condition
 from taskward.storage.dialects import among
-from taskward.storage.documents import among_these
 from taskward.storage.tables import events, ledger
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import micros
 from taskward.wire import State
 
 _ROWS_AT_ONCE = 2000
+# A statement takes only so many parameters.
+_KEYS_AT_ONCE = 20_000
+_TRANSCRIPT_IDS = transcript_tables.transcripts.c.id, transcript_tables.transcript_entries.c.transcript_id
 
 Cutoff = int | sa.ColumnElement[int]
 
@@ -66,16 +69,16 @@ def delete_tasks(tx: Transaction, task_ids: Collection[str], cutoff: datetime) -
     ids = [task.id for task in found]
     _delete(tx, [task.seq for task in found], tasks.c.seq, intake.c.seq, history.c.task_seq)
     _delete(tx, ids, handoffs.c.task_id, attempts.c.task_id, model_calls.c.subject_id)
-    transcripts.delete(tx, [id_for_task(task_id) for task_id in ids])
-    if awaited := {each.chain_id for task in found for each in task.envelope.depends_on}:
-        chain_ids = among_these(dependencies.c.chain_id, awaited)
-        tx.execute(dependencies.delete().where(chain_ids, dependencies.c.task_id.in_(ids)))
+    _delete(tx, [id_for_task(task_id) for task_id in ids], *_TRANSCRIPT_IDS)
+    for chain_ids in _in_parts({each.chain_id for task in found for each in task.envelope.depends_on}):
+        own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id.in_(ids)
+        tx.execute(dependencies.delete().where(*own))
     pushed = [
         task.envelope.conversation_id for task in found if task.status.pushed and not task.status.continued
     ]
     PUSH_TARGETS.preload_following(tx, pushed)
     PUSH_TARGETS.remove(tx, *(target for each in pushed for target in PUSH_TARGETS.following(tx, each)))
-    if cited := {file_id for task in found for file_id in task.work.file_ids}:
+    for cited in _in_parts({file_id for task in found for file_id in task.work.file_ids}):
         _uncite(tx, cited, ids)
     return ids
 
@@ -95,7 +98,7 @@ def delete_runs(tx: Transaction, run_ids: Collection[str], cutoff: datetime) -> 
     old = among(runs.c.id), runs.c.closed_at <= micros(cutoff), ~run_is_needed(micros(cutoff))
     if ids := [run_id for (run_id,) in tx.query_among(sa.select(runs.c.id).where(*old), run_ids)]:
         own_turns = tx.query_among(sa.select(turns.c.id).where(among(turns.c.run_id)), ids)
-        transcripts.delete(tx, [id_for_turn(turn_id) for (turn_id,) in own_turns])
+        _delete(tx, [id_for_turn(turn_id) for (turn_id,) in own_turns], *_TRANSCRIPT_IDS)
         _delete(tx, ids, runs.c.id, model_calls.c.run_id, teams.c.run_id, turns.c.run_id)
         _delete(tx, ids, landings.c.run_id, certificates.c.run_id, sightings.c.sign)
     return ids
@@ -121,16 +124,20 @@ def delete_files(tx: Transaction, file_ids: Collection[str], cutoff: datetime) -
 
 def _uncite(tx: Transaction, file_ids: Collection[str], task_ids: Collection[str]) -> None:
     own = citations.c.kind == Citer.TASK.value, citations.c.subject.in_(task_ids)
-    tx.execute(citations.delete().where(among_these(citations.c.file_id, file_ids), *own))
+    tx.execute(citations.delete().where(citations.c.file_id.in_(file_ids), *own))
     cited = sa.exists().where(citations.c.file_id == files.c.id, citations.c.kind != Citer.UPLOADER.value)
-    tx.execute(
-        files.update().where(among_these(files.c.id, file_ids), ~cited).values(uncited_since=tx.now_micros)
-    )
+    tx.execute(files.update().where(files.c.id.in_(file_ids), ~cited).values(uncited_since=tx.now_micros))
 
 
 def _delete(tx: Transaction, keys: Collection[object], *columns: sa.Column[Any]) -> None:
-    for column in columns:
-        tx.execute(column.table.delete().where(column.in_(keys)))
+    for part in _in_parts(keys):
+        for column in columns:
+            tx.execute(column.table.delete().where(column.in_(part)))
+
+
+def _in_parts(keys: Collection[Any]) -> Iterator[list[Any]]:
+    listed = list(keys)
+    return (listed[start : start + _KEYS_AT_ONCE] for start in range(0, len(listed), _KEYS_AT_ONCE))
 
 
 def prune_events(tx: Transaction, cutoff: datetime) -> int:

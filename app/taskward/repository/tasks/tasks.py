@@ -87,7 +87,7 @@ def _fetch(tx: Transaction, task_ids: set[str]) -> Sequence[Any]:
 
 
 def preload_light(tx: Transaction, task_ids: Iterable[str]) -> None:
-    """Reads the small ones, and the first few large ones. `get` reads the other large ones a few at a time.
+    """Reads the small ones. A write also reads the first large ones, and `get` the others a few at a time.
 
     Callers chose the ids, and many large tasks at once would fill the memory.
     """
@@ -95,7 +95,7 @@ def preload_light(tx: Transaction, task_ids: Iterable[str]) -> None:
     wanted = _unread(tx, named)
     rows = CACHE.fetch_among(tx, _LIGHT_BY_IDS, wanted)
     cached.update((row[0], row) for row in rows)
-    if len(rows) < len(wanted):
+    if len(rows) < len(wanted) and tx.writable:
         rest = wanted.difference(cached)
         sizes = dict(CACHE.fetch_among(tx, _SIZES_BY_IDS, rest))
         cached.update(dict.fromkeys(rest.difference(sizes)))

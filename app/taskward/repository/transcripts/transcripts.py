@@ -11,7 +11,7 @@ from taskward.domain.transcripts import PAGE_BYTES, Transcript, cut_mark
 from taskward.repository.transcripts.tables import transcript_entries as entries
 from taskward.repository.transcripts.tables import transcripts
 from taskward.storage.dialects import Row, among
-from taskward.storage.documents import Documents, among_these
+from taskward.storage.documents import Documents
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
 from taskward.wire import TranscriptEntry
@@ -84,13 +84,6 @@ def page_after(tx: Transaction, transcript_id: str, number: int, limit: int) -> 
 def page_through(tx: Transaction, transcript_id: str, number: int, limit: int) -> list[TranscriptEntry]:
     sizes = tx.query(_SIZES_BACKWARDS, {"id": transcript_id, "last": number, "limit": limit})
     return _fitting(tx, transcript_id, sizes)
-
-
-def delete(tx: Transaction, transcript_ids: Collection[str]) -> None:
-    if transcript_ids and tx.execute(
-        transcripts.delete().where(among_these(transcripts.c.id, transcript_ids))
-    ):
-        tx.execute(entries.delete().where(among_these(entries.c.transcript_id, transcript_ids)))
 
 
 def _fitting(tx: Transaction, transcript_id: str, sizes: Sequence[Any]) -> list[TranscriptEntry]:

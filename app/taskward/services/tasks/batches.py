@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 
 import msgspec
 from msgspec.structs import replace
@@ -14,8 +15,10 @@ from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller
 from taskward.domain.limits import REPLY_BYTES
 from taskward.domain.refusals import Refusal
+from taskward.repository.tasks import tables as task_tables
 from taskward.services import access
 from taskward.services.tasks import blocks
+from taskward.storage.row_cache import RowCache
 from taskward.storage.transaction import Transaction
 from taskward.wire import Code
 
@@ -24,12 +27,22 @@ Item = Call[wire.Task] | Refusal
 
 # How many items are read ahead at a time, once the caches have been emptied.
 _READ_AGAIN = 250
+# How far the running batch is read ahead. It is lost with the caches, as when an item is undone.
+_READ_THROUGH = RowCache[None, int](task_tables.tasks)
+# Each takes about 25 microseconds under the write lock.
+_MOST_DEPENDENCIES = 10_000
+_TOO_MANY = (
+    f"A batch takes {_MOST_DEPENDENCIES} ids in `dependsOn`, so this item was not tried. Send it again."
+)
 _FULL = f"The results before this one take over {REPLY_BYTES} bytes, so it was not tried. Send it again."
 
 
 @writes(Action.SEND_TASK)
 def send_tasks(tx: Transaction, caller: Caller, items: Sequence[Item]) -> wire.Results:
-    return wire.Results(list(_run(tx, items, 201, before=lambda item: None)))
+    cited = accumulate(len(item.args[0].depends_on) if isinstance(item, Call) else 0 for item in items)
+    tried = items[: sum(count <= _MOST_DEPENDENCIES for count in cited)]
+    left = [_refused(Refusal(Code.TOO_LARGE, _TOO_MANY)) for _ in items[len(tried) :]]
+    return wire.Results([*_run(tx, tried, 201, before=lambda item: None), *left])
 
 
 def _replay_changes(
@@ -61,7 +74,8 @@ def _run(
     tx: Transaction, items: Sequence[Item], status: int, before: Callable[[Call[wire.Task]], None]
 ) -> Iterator[wire.Result]:
     prefetch(tx, items)
-    weight, read_through, has_grants = 0, len(items), False
+    _READ_THROUGH.entries(tx)[None] = len(items)
+    weight, has_grants = 0, False
     with tx.acting_as_server():
         for place, item in enumerate(items):
             if weight > REPLY_BYTES:
@@ -72,15 +86,13 @@ def _run(
                 continue
             if tx.cached_bytes > REPLY_BYTES:
                 tx.empty_caches()
-                read_through = place
-            if place >= read_through:
-                prefetch(tx, items[place : (read_through := place + _READ_AGAIN)])
+            if place >= _READ_THROUGH.entries(tx).get(None, 0):
+                prefetch(tx, items[place : place + _READ_AGAIN])
+                _READ_THROUGH.entries(tx)[None] = place + _READ_AGAIN
             before(item)
             result = _result(tx, item, status)
             if item.replayed and result.task is not None:
                 result = wire.Result(status, result.task, replayed=True)
-            elif result.problem is not None and not tx.caches:
-                read_through = place  # It had written, so undoing it emptied the caches.
             elif result.status == Code.NOT_FOUND.status and not has_grants:
                 has_grants = True
                 _preload_grants(tx, items[place + 1 :])
