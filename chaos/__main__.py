@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import signal
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 
 import uvloop
@@ -17,9 +18,10 @@ from harness.postgres import find_binaries
 from harness.programs import Missing, find_program
 
 _KINDS = ("tasks", "landings")
-_SEEDS = [1, 2, 3]
-# A brief trial gets through few faults. With this seed a full disk, a failover and a crash come first.
-_BRIEF_SEEDS = [3781]
+_SEEDS = [1, 2]
+# A brief trial gets through few faults. With this seed the first are a freeze in a large result, a full disk,
+# a failover and a crash.
+_BRIEF_SEEDS = [10231]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,12 +37,13 @@ def parse_arguments() -> argparse.Namespace:
         type=int,
         nargs="+",
         metavar="N",
-        help="default: 1 2 3 for tasks, 1 for landings, or 3781 with --quick or --without",
+        help="default: 1 2 for tasks, 1 for landings, or 10231 with --quick or --without",
     )
     add("--database", choices=DATABASES, help="default: both")
     add("--only", choices=_KINDS, help="the trials of one kind; default: both")
-    add("--seconds", type=float, default=120, help="of faults in each trial of tasks; default: %(default)s")
-    add("--tasks", type=int, default=18_000, help="in each trial of tasks; default: %(default)s")
+    add("--seconds", type=float, default=270, help="of faults in each trial of tasks; default: %(default)s")
+    add("--tasks", type=int, default=75_000, help="in each trial of tasks; default: %(default)s")
+    add("--faults", type=int, default=250, help="in each trial of tasks; default: %(default)s")
     add("--landings", type=int, default=500, help="in each trial of landings; default: %(default)s")
     add("--jobs", type=int, help="trials at once; default: 1, or 2 with --quick")
     add("--keep", action="store_true", help="keep the evidence of trials that pass too")
@@ -57,8 +60,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     arguments = parser.parse_args()
     jobs = 1 if arguments.jobs is None else arguments.jobs
-    if min(arguments.seconds, arguments.tasks, arguments.landings, jobs) <= 0:
-        parser.error("--seconds, --tasks, --landings and --jobs must be above 0")
+    if min(arguments.seconds, arguments.tasks, arguments.faults, arguments.landings, jobs) <= 0:
+        parser.error("--seconds, --tasks, --faults, --landings and --jobs must be above 0")
     return arguments
 
 
@@ -72,10 +75,10 @@ def plans_for(arguments: argparse.Namespace) -> list[Plan]:
 def _task_plans(arguments: argparse.Namespace) -> list[Plan]:
     databases = [arguments.database] if arguments.database else DATABASES
     seeds = arguments.seed or (_BRIEF_SEEDS if arguments.quick or arguments.without else _SEEDS)
-    size = {"seconds": arguments.seconds, "tasks": arguments.tasks}
+    size = {"seconds": arguments.seconds, "tasks": arguments.tasks, "faults": arguments.faults}
     plans = [TaskPlan(seed, each, **size, keep=arguments.keep) for seed in seeds for each in databases]
     if arguments.quick or arguments.without:
-        plans = [replace(plan, seconds=22, tasks=1000, pause=1, strict=False) for plan in plans]
+        plans = [replace(plan, seconds=25, tasks=1500, pause=1, strict=False) for plan in plans]
     if arguments.without:
         return [
             replace(plan, seconds=guard.seconds, patience=30, without=guard)
@@ -126,8 +129,14 @@ async def run_all(plans: list[Plan], jobs: int) -> list[trial.Trial]:
     room = asyncio.Semaphore(jobs)
 
     async def run(plan: Plan) -> trial.Trial:
-        async with room:
-            done = await (landing_trial if isinstance(plan, LandingPlan) else trial).run(plan)
+        with ExitStack() as turn:
+            await room.acquire()
+            turn.callback(room.release)
+            if isinstance(plan, TaskPlan):
+                # A full trial takes a minute to settle and be judged. The next need not wait for that.
+                done = await trial.run(plan, on_calm=turn.close if plan.strict else lambda: None)
+            else:
+                done = await landing_trial.run(plan)
             print(report.describe(done), flush=True)
             return done
 

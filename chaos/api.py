@@ -118,11 +118,13 @@ class Api:
         idle.append(connection)
         return Reply(connection.status, b"".join(parts), key, connection.replayed)
 
-    async def call(self, who: str, method: str, path: str, body: Any, key: str, wait: float) -> Reply:
+    async def call(
+        self, who: str, method: str, path: str, body: Any, key: str, wait: float, port: int = 0
+    ) -> Reply:
         tries, seconds, clock = 0, 2.0, asyncio.get_running_loop().time
         while True:
             tries, began = tries + 1, clock()
-            reply = await self.attempt(who, method, path, body, key, wait + seconds)
+            reply = await self.attempt(who, method, path, body, key, wait + seconds, port)
             if reply and reply.status < 500 and reply.status != 429:
                 self._history.counts["retries answered by a replay"] += reply.replayed and tries > 1
                 return Reply(reply.status, reply.body, key, reply.replayed, tries)

@@ -4,13 +4,14 @@ import errno
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from chaos import rules, spending_rules
 from chaos.history import History
 
 _FULL = os.strerror(errno.EFBIG)
+_WIDE = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,17 @@ class Rule:
 RULES = {
     "stored": Rule(rules.stored, ("tasks", "writes failed by a full disk")),
     "once": Rule(rules.once, ("retries answered by a replay",)),
+    "whole": Rule(rules.whole, ("replays of over a megabyte", "replays with hundreds of artifacts")),
+    "dependencies": Rule(
+        rules.dependencies,
+        (
+            "completions with hundreds of dependents",
+            "failures with hundreds of dependents",
+            "cancels with hundreds of dependents",
+            "endings with hundreds of dependents and PostgreSQL far away",
+            "tasks claimed after hundreds of dependencies",
+        ),
+    ),
     "one-owner": Rule(rules.one_owner, ("claims lost to a rival",)),
     "one-execution": Rule(rules.one_execution, ("commands replaced while writing",)),
     "one-holder": Rule(rules.one_holder, ("locks refused", "locks passed between commands")),
@@ -35,6 +47,7 @@ RULES = {
     "within-budget": Rule(spending_rules.within_budget, ("resumes refused over budget",)),
     "nothing-hangs": Rule(rules.nothing_hangs, ("leases lapsed",)),
     "stopped-in-time": Rule(rules.stopped_in_time, ("locks lost by a command",), strict_only=True),
+    "no-stall": Rule(rules.no_stall, ("servers frozen in a large result of PostgreSQL",), strict_only=True),
     "no-surprises": Rule(rules.no_surprises, strict_only=True),
 }
 
@@ -55,8 +68,25 @@ class Verdict:
         return all(self.rules[name].strict_only for name in self.broken)
 
 
-def check(history: History, *, strict: bool) -> Verdict:
-    return judge(RULES, history, history.counts + _counted(history), history.faults, strict=strict)
+def check(history: History, *, strict: bool, database: str = "postgresql") -> Verdict:
+    counts = history.counts + _counted(history)
+    return judge(_rules_on(database), history, counts, history.faults, strict=strict)
+
+
+def lacking(history: History, database: str) -> list[str]:
+    """What a trial under way has yet to include, of all that can be told before its end."""
+    told_at_the_end = _counted(History())
+    needs = (need for rule in _rules_on(database).values() for need in rule.needs)
+    return [need for need in needs if need not in told_at_the_end and not history.counts[need]]
+
+
+def _rules_on(database: str) -> dict[str, Rule]:
+    if database == "postgresql":
+        return RULES
+    return {
+        name: replace(rule, needs=tuple(need for need in rule.needs if "PostgreSQL" not in need))
+        for name, rule in RULES.items()
+    }
 
 
 def judge(
@@ -66,7 +96,7 @@ def judge(
     untested = {name: [need for need in rule.needs if not counts[need]] for name, rule in rules.items()}
     return Verdict(
         {name: found for name, found in broken.items() if found},
-        {name: lacking for name, lacking in untested.items() if lacking},
+        {name: needs for name, needs in untested.items() if needs},
         counts,
         faults,
         strict,
@@ -85,6 +115,12 @@ def _counted(history: History) -> Counter[str]:
     return Counter(
         {
             "tasks": len(final.tasks),
+            "large tasks": len({each.task_id for each in history.contents}),
+            "replies with a large task": len(history.contents),
+            "tasks with dependencies": len(history.dependencies),
+            "tasks claimed after hundreds of dependencies": sum(
+                task.fence > 0 and len(history.dependencies.get(task.id, ())) >= _WIDE for task in final.tasks
+            ),
             "commands run": sum(len({line.fence for line in each}) for each in history.chain_files.values()),
             "commands replaced while writing": replaced,
             "locks granted over HTTP": len(history.holds),

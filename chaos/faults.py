@@ -13,8 +13,12 @@ import psutil
 from chaos.processes import Runner, children, ended, limit_files
 from chaos.proxy import Proxy
 from chaos.stage import ADMIN, LEASE_SECONDS, Stage
+from chaos.workloads import large
 
 Fault = Callable[[Stage, Random], Awaitable[bool]]
+
+# How long one replica may be kept from writing by the other. It should take two lock timeouts at most.
+_STALL_SECONDS = 30
 
 
 async def end_servers(number: int, count: int, stage: Stage, random: Random) -> bool:
@@ -33,6 +37,53 @@ async def freeze_server(stage: Stage, random: Random) -> bool:
     with _frozen(random.choice(stage.replicas).process):
         await stage.rest(random.uniform(1, 5))
     return True
+
+
+async def freeze_in_large_result(stage: Stage, random: Random) -> bool:
+    """Freezes a server that holds the write lock, and keeps it so until the other one has written."""
+    frozen, other = random.sample(range(2), 2)
+    await stage.revive()
+    # Past the HTTP proxies, whose faults few replies of this size would survive.
+    ports = [port for replica in stage.replicas for port in replica.ports()]
+    complete = await large.prepare_huge_task(stage, random, ports[other])
+    # No step of the clock meanwhile, since PostgreSQL's own time-outs would misfire.
+    async with asyncio.TaskGroup() as group, stage.clock_is_true:
+        with stage.database_proxies[frozen].holding_a_large_reply() as caught:
+            completing = group.create_task(complete(ports[frozen]))
+            await asyncio.wait([caught, completing], return_when=asyncio.FIRST_COMPLETED)
+            if not caught.done():
+                return False
+            with _frozen(stage.replicas[frozen].process):
+                if not await _lock_holder_gets_blocked(stage):
+                    return False
+                stage.history.counts["servers frozen in a large result of PostgreSQL"] += 1
+                if not await _write_through(stage, ports[other], _STALL_SECONDS):
+                    stage.history.stalls.append(_STALL_SECONDS)
+    return True
+
+
+async def _lock_holder_gets_blocked(stage: Stage) -> bool:
+    assert stage.database
+    for _ in range(10):
+        if await asyncio.to_thread(stage.database.lock_holder_is_blocked):
+            return True
+        await asyncio.sleep(0.1)
+    return False
+
+
+async def move_database_away(stage: Stage, random: Random) -> bool:
+    """Each server gets a distance of its own."""
+    before = sum(delay.round_trips() for delay in stage.delays)
+    for delay in stage.delays:
+        delay.set_round_trip(random.choice([0.002, 0.005, 0.01, 0.02]))
+    stage.database_is_far = True
+    await stage.rest(random.uniform(2, 6))
+    stage.database_is_far = False
+    for delay in stage.delays:
+        delay.set_round_trip(0)
+    delayed = sum(delay.round_trips() for delay in stage.delays) - before
+    stage.history.counts["round trips with PostgreSQL far away"] += delayed
+    return delayed > 0
 
 
 async def fill_disk(stage: Stage, random: Random) -> bool:
@@ -88,24 +139,31 @@ async def fail_over(stage: Stage, random: Random) -> bool:
 
 async def step_clock(seconds: int, stage: Stage, random: Random) -> bool:
     """Undoes the step soon, since PostgreSQL's own time-outs misfire while faketime shifts its clock."""
-    for size, stay in ((seconds, random.uniform(1, 3)), (-seconds, 0)):
-        async with stage.servers_up:
-            stage.clock.step(size)
-            await _write_through_each_server(stage)
-        await stage.rest(stay)
+    async with stage.clock_is_true:
+        for size, stay in ((seconds, random.uniform(1, 3)), (-seconds, 0)):
+            async with stage.servers_up:
+                stage.clock.step(size)
+                await _write_through_each_server(stage)
+            await stage.rest(stay)
     return True
 
 
 async def _write_through_each_server(stage: Stage) -> None:
-    body, clock = {"defaultTtlSeconds": 1}, asyncio.get_running_loop().time
-    give_up = clock() + stage.plan.patience
     for port in stage.api.ports:
-        write = partial(stage.api.attempt, ADMIN, "PUT", "/v1/queues/probe", body, "", 10, port)
-        while not ((reply := await write()) and reply.ok):
-            if clock() > give_up:
-                stage.history.unanswered.append("a write after a failover or a clock step")
-                return
-            await asyncio.sleep(0.2)
+        if not await _write_through(stage, port, stage.plan.patience):
+            stage.history.unanswered.append("a write after a failover or a clock step")
+            return
+
+
+async def _write_through(stage: Stage, port: int, seconds: float) -> bool:
+    body, clock = {"defaultTtlSeconds": 1}, asyncio.get_running_loop().time
+    give_up = clock() + seconds
+    write = partial(stage.api.attempt, ADMIN, "PUT", "/v1/queues/probe", body, "", 10, port)
+    while not ((reply := await write()) and reply.ok):
+        if clock() > give_up:
+            return False
+        await asyncio.sleep(0.2)
+    return True
 
 
 async def cut(proxies: Callable[[Stage], list[Proxy]], stage: Stage, random: Random) -> bool:
@@ -123,7 +181,7 @@ async def lose_replies(
     with ExitStack() as stack:
         for proxy in proxies(stage):
             stack.enter_context(proxy.losing(share, silently=silently))
-        await stage.rest(random.uniform(1, 3))
+        await stage.rest(random.uniform(0.5, 1.5))
     return sum(proxy.replies_lost for proxy in proxies(stage)) > before
 
 
@@ -174,6 +232,7 @@ _SERIES: dict[str, dict[str, Fault]] = {
         "kill both servers": partial(end_servers, signal.SIGKILL, 2),
         "restart a server": partial(end_servers, signal.SIGTERM, 1),
         "freeze a server": freeze_server,
+        "freeze a server in a large result of PostgreSQL": freeze_in_large_result,
         "fill the database's disk": fill_disk,
         "restart PostgreSQL": partial(restart_database, False),
         "stop PostgreSQL immediately": partial(restart_database, True),
@@ -183,10 +242,13 @@ _SERIES: dict[str, dict[str, Fault]] = {
         "step the clock forward": partial(step_clock, 90),
         "step the clock back": partial(step_clock, -3600),
     },
-    "network": {
+    "distance": {"put PostgreSQL 2 to 20 ms away": move_database_away},
+    "HTTP": {
         "cut HTTP connections": partial(cut, _http),
         "drop HTTP replies": partial(lose_replies, _http, 0.3, False),
         "withhold HTTP replies": partial(lose_replies, _http, 0.3, True),
+    },
+    "SQL": {
         "cut PostgreSQL's connections": partial(cut, _sql),
         "drop PostgreSQL's replies": partial(lose_replies, _sql, 0.03, False),
     },
@@ -198,15 +260,26 @@ _SERIES: dict[str, dict[str, Fault]] = {
         "freeze a worker": partial(freeze, "worker", 14),
         "fill a worker's disk": fill_workers_disk,
     },
-    "other runners": {
+    "coordinators": {
         "kill a coordinator": partial(kill, "coordinate"),
         "freeze a coordinator": partial(freeze, "coordinate", LEASE_SECONDS + 2),
+    },
+    "lock holders": {
         "kill a lock's holder": partial(kill, "lock"),
         "freeze a lock's holder": partial(freeze, "lock", LEASE_SECONDS + 3),
     },
 }
 # Commands take seconds, and a worker whose tasks keep failing backs off. Some must get through.
-_RARITY = {"servers": 1.5, "workers": 1.5, "clocks": 4}
+# No lease lapses for 10 seconds after a server has regained its database, so that must be rare too.
+_RARITY = {
+    "HTTP": 0.4,
+    "SQL": 3,
+    "servers": 1.5,
+    "workers": 1.5,
+    "clocks": 4,
+    "coordinators": 2,
+    "lock holders": 2,
+}
 KINDS = [kind for series in _SERIES.values() for kind in series]
 
 

@@ -86,6 +86,32 @@ _GUARDS = [
         ["drop HTTP replies"],
     ),
     Guard(
+        "parts-by-content",
+        "Stored replies share a large text with any other of about its size",
+        "whole",
+        [Patch("repository.idempotency.parts", "split", removals.name_texts_by_size)],
+    ),
+    Guard(
+        "wait-for-completion",
+        "A dependency that failed or was cancelled counts as done",
+        "dependencies",
+        [Patch("services.tasks.blocks", "_satisfies", removals.take_any_ending)],
+    ),
+    Guard(
+        "free-dependents",
+        "A task's ending does not reach its dependents",
+        "dependencies",
+        [Patch("services.tasks.blocks", "refresh_dependents", removals.nothing)],
+    ),
+    Guard(
+        "frozen-writer",
+        "A server that froze in a large result keeps the write lock",
+        "no-stall",
+        [Patch("storage.dialects.postgresql", "Postgresql._end_frozen_holder", removals.nothing)],
+        ["freeze a server in a large result of PostgreSQL"],
+        "postgresql",
+    ),
+    Guard(
         "first-claim-wins",
         "A Working task can be claimed again",
         "one-owner",

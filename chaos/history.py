@@ -3,14 +3,23 @@
 The shapes are the harness's own, so that a fault in the product's types can't hide itself.
 """
 
+import hashlib
 from collections import Counter
 from copy import copy
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 from msgspec.structs import astuple
 
 LIVE = ("Submitted", "Working", "InputRequired")
+_DIGEST = "sha256:"
+
+
+def digest(value: Any) -> str | None:
+    """What the history keeps of a large value. A digest stays as it is, so a history can be read back."""
+    if value is None or (isinstance(value, str) and value.startswith(_DIGEST)):
+        return value
+    return _DIGEST + hashlib.sha256(json.encode(value, order="sorted")).hexdigest()[:32]
 
 
 class Shown(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -52,6 +61,17 @@ class Task(Shown):
     handoff_id: str | None = None
     blocked_by: list[Block] = []
     usage: Usage | None = None
+    # Only large tasks have one.
+    body: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.body:
+            self.body, self.input, self.output = digest(self.body), digest(self.input), digest(self.output)
+            self.artifacts = [each | {"text": digest(each.get("text"))} for each in self.artifacts]
+
+    @property
+    def content(self) -> str | None:
+        return digest([self.subject, self.body, self.input, self.artifacts, self.output])
 
 
 class Event(Shown, frozen=True):
@@ -117,6 +137,16 @@ class Win(Struct, gc=False):
     agent: str
     fence: int
     key: str
+
+
+class Content(Struct, gc=False):
+    """A large task in one reply: digests of all that had been sent by then, and of what it shows."""
+
+    task_id: str
+    version: int
+    sent: str | None
+    shown: str | None
+    replayed: bool = False
 
 
 class Charge(Struct, gc=False):
@@ -198,6 +228,11 @@ class History(Struct):
     wins: list[Win] = []
     # The outputs of completions that were refused. Every completion's output is unique.
     refused_outputs: list[str] = []
+    contents: list[Content] = []
+    # Each task's `dependsOn`, as sent. All are first attempts, so each id also names a chain.
+    dependencies: dict[str, list[str]] = {}
+    # Each time that a server took no write while the other was frozen: the seconds until the trial gave up.
+    stalls: list[float] = []
     charges_sent: list[Charge] = []
     # Those that were acknowledged.
     charges: list[Charge] = []

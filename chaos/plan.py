@@ -39,9 +39,10 @@ class Plan:
 class TaskPlan(Plan):
     unit = "tasks"
 
-    # How long faults are injected. A strict trial goes on until it has sent its tasks and delivered a run.
+    # How long faults are injected. A strict trial goes on until it has its tasks, faults and evidence.
     seconds: float
     tasks: int
+    faults: int
     # The average time between two faults of one series.
     pause: float = 3
 

@@ -86,6 +86,12 @@ class Database(Cluster):
         """From now on it acknowledges no commit that its standby lacks."""
         self._await_standby(synchronous=True)
 
+    def lock_holder_is_blocked(self) -> bool:
+        """Whether the backend that holds the write lock is waiting for its client to read a result."""
+        holders = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted"
+        blocked = f"SELECT 1 FROM pg_stat_activity WHERE wait_event = 'ClientWrite' AND pid IN ({holders})"
+        return bool(self._run(blocked))
+
     def discard(self) -> None:
         self.stop()
         shutil.rmtree(self._folder / "data")

@@ -1,12 +1,16 @@
 """A TCP proxy on loopback that cuts connections and loses replies, for HTTP and PostgreSQL alike."""
 
 import asyncio
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from random import Random
 from typing import cast
 
 LOOPBACK = "127.0.0.1"
+# Left to itself, Linux lets a socket take tens of megabytes, and no reply would ever block its sender.
+_RECEIVE_BYTES = 1 << 17
+_LARGE_BYTES = 1 << 20
 
 
 class Proxy:
@@ -19,6 +23,7 @@ class Proxy:
         self._joining: set[asyncio.Task[None]] = set()
         self._loss = 0.0
         self._silent = False
+        self._caught: asyncio.Future[asyncio.Transport] | None = None
         self.replies_lost = 0
 
     async def __aenter__(self) -> "Proxy":
@@ -48,6 +53,17 @@ class Proxy:
             for link in [link for link in self._links if link.deaf]:
                 link.abort()
 
+    @contextmanager
+    def holding_a_large_reply(self) -> Iterator[asyncio.Future[asyncio.Transport]]:
+        """Stops reading the next reply that passes a megabyte, until the block ends. The future says when."""
+        self._caught = caught = asyncio.get_running_loop().create_future()
+        try:
+            yield caught
+        finally:
+            self._caught = None
+            if caught.done() and not caught.result().is_closing():
+                caught.result().resume_reading()
+
     def _accept(self) -> "_End":
         caller = _End(lambda data: caller.pass_on(data), lambda: self._links.discard(caller))
         self._links.add(caller)
@@ -59,13 +75,17 @@ class Proxy:
         server = _End(lambda data: self._reply(caller, server, data), lambda: None)
         with suppress(OSError, IndexError):
             port = self._random.choice(self._targets())
-            await asyncio.get_running_loop().create_connection(lambda: server, LOOPBACK, port)
+            link, _ = await asyncio.get_running_loop().create_connection(lambda: server, LOOPBACK, port)
+            link.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BYTES)
             return caller.pair_with(server)
         return caller.abort()
 
     def _reply(self, caller: "_End", server: "_End", data: bytes) -> None:
         if caller.deaf:
             return
+        if self._caught and not self._caught.done() and server.unanswered_bytes > _LARGE_BYTES:
+            server._transport.pause_reading()
+            self._caught.set_result(server._transport)
         if not self._loss or self._random.random() >= self._loss:
             server.pass_on(data)
             return
@@ -84,6 +104,8 @@ class _End(asyncio.Protocol):
         self._early = b""
         self._closed = False
         self.deaf = False
+        # What it has received since the other end last did.
+        self.unanswered_bytes = 0
 
     def pair_with(self, other: "_End") -> None:
         self._other, other._other = other, self
@@ -110,6 +132,9 @@ class _End(asyncio.Protocol):
             self.abort()
 
     def data_received(self, data: bytes) -> None:
+        self.unanswered_bytes += len(data)
+        if self._other:
+            self._other.unanswered_bytes = 0
         self._on_data(data)
 
     def connection_lost(self, exc: Exception | None) -> None:

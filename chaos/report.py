@@ -33,7 +33,11 @@ def describe(trial: Trial) -> str:
 def totals(trials: Sequence[Trial]) -> str:
     counts, faults = _summed(trials)
     kinds = ((f"  {kind}", count) for kind, count in sorted(faults.items()))
-    return _listed([*sorted(counts.items()), ("faults", faults.total()), *kinds])
+    passed = sum(trial.passed for trial in trials)
+    summary = (
+        f"{passed} of {len(trials)} trials held, in {counts['tasks']:,} tasks and {faults.total():,} faults."
+    )
+    return "\n".join([_listed([*sorted(counts.items()), ("faults", faults.total()), *kinds]), summary])
 
 
 def landing_totals(trials: Sequence[Trial]) -> str:

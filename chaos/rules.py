@@ -68,6 +68,44 @@ def once(history: History) -> Iterator[str]:
             yield f"the key {key} got different answers: {[answer.ids[:3] for answer in answers]}"
 
 
+def whole(history: History) -> Iterator[str]:
+    """Each reply about a large task shows all that had been sent, and so does the final state."""
+    for each in history.contents:
+        if each.shown != each.sent:
+            reply = "a replayed reply" if each.replayed else "a reply"
+            yield f"{reply} shows version {each.version} of task {each.task_id}, but not as it was sent"
+    contents = _grouped(history.contents, lambda each: each.task_id)
+    for task in history.final.tasks:
+        if task.id in contents and task.content != max(contents[task.id], key=lambda each: each.version).sent:
+            yield f"task {task.id} is stored, but not as it was sent"
+
+
+def dependencies(history: History) -> Iterator[str]:
+    """No task was claimed before its dependencies were done, and none is blocked by one that is."""
+    chains = {task.id: task.chain_id for task in history.final.tasks}
+    done: set[str | None] = set()
+    for event in _log(history):
+        chain_id = chains.get(event.task_id)
+        if event.state == "Completed":
+            done.add(chain_id)
+        elif event.state == "Working" and (unmet := set(history.dependencies.get(chain_id, ())) - done):
+            yield f"task {event.task_id} was claimed at event {event.id}, before {min(unmet)} was done"
+    for task in history.final.tasks:
+        if task.state == "Submitted" and task.chain_id in history.dependencies:
+            unmet = set(history.dependencies[task.chain_id]) - done
+            blocks = {block.id for block in task.blocked_by if block.kind == "task"}
+            if needless := blocks - unmet:
+                yield f"task {task.id} is still blocked by {min(needless)}, which is done"
+            if missing := unmet - blocks:
+                yield f"task {task.id} is not blocked by {min(missing)}, which is not done"
+
+
+def no_stall(history: History) -> Iterator[str]:
+    """A frozen server does not keep the other from writing. An overloaded machine can break this."""
+    for seconds in history.stalls:
+        yield f"a server took no write for {seconds:.0f} s, while the other was frozen in a large result"
+
+
 def one_owner(history: History) -> Iterator[str]:
     """No task had two owners."""
     owners: dict[str | None, set[str | None]] = defaultdict(set)
@@ -230,7 +268,7 @@ def _follows(seen: Task, final: Task) -> bool:
     may_move = seen.state in LIVE and seen.version < final.version
     return (
         seen.version <= final.version
-        and (seen.subject, seen.input) == (final.subject, final.input)
+        and (seen.subject, seen.body, seen.input) == (final.subject, final.body, final.input)
         and (may_move or seen.state == final.state)
         and seen.output in (None, final.output)
         and seen.artifacts == final.artifacts[: len(seen.artifacts)]

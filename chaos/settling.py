@@ -52,6 +52,7 @@ async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> Histo
         task.cancel()
     while True:
         stuck = await _until_none(stage, hanging)
+        stage.note("the work has come to rest")
         head = await _head(stage)
         # Clients still run, as an operator may yet decide something. What they see later is left out.
         history = _gather_files(stage, stage.history.so_far())

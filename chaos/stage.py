@@ -19,6 +19,7 @@ from chaos.processes import Database, Replica, Runner
 from chaos.proxy import LOOPBACK, Proxy
 from chaos.rules import OBSERVER
 from harness.clocks import SteppedClock
+from harness.latency import DelayingProxy
 from harness.servers import Server, clean_environment
 
 ADMIN, PLANNER, COORDINATOR = "admin", "planner", "coordinator"
@@ -44,7 +45,12 @@ class Stage:
         self.database: Database | None = None
         # Where the database's name leads while it is out of date, just after a failover.
         self.old_primary: Database | None = None
+        # Each replica reaches PostgreSQL through one of each.
         self.database_proxies: list[Proxy] = []
+        self.delays: list[DelayingProxy] = []
+        self.database_is_far = False
+        # Held from a step of the clock until it is undone.
+        self.clock_is_true = asyncio.Lock()
         # Held while servers are down. If none runs when the clock steps, the step passes for downtime.
         self.servers_up = asyncio.Lock()
         self.runners: dict[str, list[Runner]] = {"worker": [], "coordinate": [], "lock": []}
@@ -62,12 +68,13 @@ class Stage:
             self._source = {"PYTHONPATH": str(guards.copy_without(self.plan.without, self.folder / "source"))}
         async with AsyncExitStack() as stack:
             self.clock = stack.enter_context(SteppedClock())
-            url = await self._open_database(stack)
+            urls = await self._open_database(stack)
             env = self._source | ({} if self.database else self.clock.environment())
             tokens = {ADMIN: secrets.token_hex(24)}
             settings = {"admin_token": tokens[ADMIN], "lock_timeout_seconds": 2}
             self.replicas = [
-                Replica(Server(self.folder / f"replica-{n}", url, env=env, **settings)) for n in (1, 2)
+                Replica(Server(self.folder / f"replica-{n}", url, env=env, **settings))
+                for n, url in enumerate(urls, 1)
             ]
             for replica in self.replicas:
                 stack.callback(replica.server.kill)
@@ -133,9 +140,10 @@ class Stage:
         finally:
             self.runners[verb].remove(runner)
 
-    async def _open_database(self, stack: AsyncExitStack) -> str:
+    async def _open_database(self, stack: AsyncExitStack) -> list[str]:
+        """Returns a URL for each replica."""
         if self.plan.database == "sqlite":
-            return f"sqlite:///{self.folder / 'taskward.db'}"
+            return [f"sqlite:///{self.folder / 'taskward.db'}"] * 2
         self._stack = stack
         self.database = database = await self.new_database()
         with psycopg.connect(database.url, autocommit=True) as connection:
@@ -143,8 +151,9 @@ class Stage:
             connection.execute("ALTER SYSTEM SET synchronous_commit = off")
             connection.execute("ALTER SYSTEM SET wal_writer_delay = '10s'")
             connection.execute("SELECT pg_reload_conf()")
-        self.database_proxies = [proxy := await self._proxy(stack, self._database_ports)]
-        return database.url.replace(f":{database.port}/", f":{proxy.port}/")
+        self.database_proxies = [await self._proxy(stack, self._database_ports) for _ in range(2)]
+        self.delays = [stack.enter_context(DelayingProxy(proxy.port)) for proxy in self.database_proxies]
+        return [database.url.replace(f":{database.port}/", f":{delay.port}/") for delay in self.delays]
 
     def _database_ports(self) -> list[int]:
         named = self.old_primary or self.database

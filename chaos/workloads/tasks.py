@@ -26,11 +26,11 @@ class _Result(Shown):
     problem: _Problem | None = None
 
 
-class _Batch(Shown):
+class Batch(Shown):
     results: list[_Result]
 
 
-class _Claims(Shown):
+class Claims(Shown):
     tasks: list[Task]
 
 
@@ -44,8 +44,8 @@ def work(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
 
 def serve(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
     for agent in CLIENTS:
-        yield _take(stage, agent, "batched", _LARGEST_BATCH)
-        yield _take(stage, agent, "single", 2)
+        yield take(stage, agent, "batched", _LARGEST_BATCH)
+        yield take(stage, agent, "single", 2)
 
 
 async def send(stage: Stage, fields: Fields) -> Task:
@@ -53,6 +53,18 @@ async def send(stage: Stage, fields: Fields) -> Task:
     stage.history.tasks += made
     stage.sent += 1
     return made[0]
+
+
+async def send_together(stage: Stage, tasks: list[Fields]) -> list[Task]:
+    stage.sent += len(tasks)
+    for reply in await stage.api.write(PLANNER, "POST", "/v1/tasks/batch", {"tasks": tasks}):
+        made = []
+        for fields, result in zip(tasks, reply.expect(Batch).results, strict=True):
+            if result.task is None or result.task.input != fields.get("input"):
+                raise Unexpected(f"{fields} was answered with {result}")
+            made.append(result.task)
+        stage.history.tasks += made
+    return made
 
 
 def _new_task(stage: Stage, random: Random, queue: str) -> Fields:
@@ -63,19 +75,13 @@ def _new_task(stage: Stage, random: Random, queue: str) -> Fields:
 
 async def _send_batches(stage: Stage, random: Random) -> None:
     plan, clock = stage.plan, asyncio.get_running_loop().time
-    began = clock()
+    began, rate = clock(), plan.tasks / plan.seconds
     while not stage.calm.is_set():
-        if (behind := plan.tasks * (clock() - began) / plan.seconds - stage.sent) <= 0:
+        if (behind := rate * (clock() - began) - stage.sent) <= 0:
             await stage.rest(0.05)
             continue
-        size = min(random.randint(10, 100) + int(behind / 4), _LARGEST_BATCH)
-        tasks = [_new_task(stage, random, "batched") for _ in range(size)]
-        stage.sent += len(tasks)
-        for reply in await stage.api.write(PLANNER, "POST", "/v1/tasks/batch", {"tasks": tasks}):
-            for fields, result in zip(tasks, reply.expect(_Batch).results, strict=True):
-                if result.task is None or result.task.input != fields["input"]:
-                    raise Unexpected(f"{fields} was answered with {result}")
-                stage.history.tasks.append(result.task)
+        size = min(random.randint(10, max(100, int(rate))) + int(behind / 4), _LARGEST_BATCH)
+        await send_together(stage, [_new_task(stage, random, "batched") for _ in range(size)])
 
 
 async def _send_singly(stage: Stage, random: Random) -> None:
@@ -84,7 +90,7 @@ async def _send_singly(stage: Stage, random: Random) -> None:
         await stage.rest(random.uniform(0, 0.8))
 
 
-async def _take(stage: Stage, agent: str, queue: str, limit: int) -> None:
+async def take(stage: Stage, agent: str, queue: str, limit: int, *, asks: bool = True) -> None:
     random = stage.plan.random(f"{agent} {queue}")
     claim = {"queues": [queue], "limit": limit, "leaseSeconds": LEASE_SECONDS, "wait": 3}
     while True:
@@ -93,12 +99,12 @@ async def _take(stage: Stage, agent: str, queue: str, limit: int) -> None:
             # The others are left to their leases, as by a worker that has crashed.
             won = [task for task in won if random.random() > 0.005]
         notes = [_note(stage, task) for task in won if random.random() < (0.05 if limit > 2 else 0.5)]
-        for updates in (notes, [_ending(stage, random, task) for task in won]):
+        for updates in (notes, [_ending(stage, random, task, asks) for task in won]):
             if queue == "single":
                 for update in updates:
                     await _update(stage, agent, update)
             elif updates:
-                await _update_together(stage, agent, updates)
+                await update_together(stage, agent, updates)
 
 
 async def _fight(stage: Stage, random: Random) -> None:
@@ -137,11 +143,11 @@ def _completion(stage: Stage, task: Task) -> Fields:
     return {"id": task.id, "fence": task.fence, "state": "Completed", "output": stage.unique("output")}
 
 
-def _ending(stage: Stage, random: Random, task: Task) -> Fields:
+def _ending(stage: Stage, random: Random, task: Task, asks: bool) -> Fields:
     held = {"id": task.id, "fence": task.fence}
     failure = held | {"state": "Failed", "message": "No luck"}
     question = held | {"state": "InputRequired", "message": "May I?", "needsHuman": True}
-    return random.choices([_completion(stage, task), failure, question], [979, 20, 1])[0]
+    return random.choices([_completion(stage, task), failure, question], [979, 20, asks])[0]
 
 
 def _won(stage: Stage, agent: str, replies: list[Reply], *, leased: bool = True) -> list[Task]:
@@ -149,7 +155,7 @@ def _won(stage: Stage, agent: str, replies: list[Reply], *, leased: bool = True)
     for reply in replies:
         if not reply.ok:
             _record(stage, {}, _result(reply))
-        elif tasks := reply.read(_Claims).tasks if leased else [reply.read(Task)]:
+        elif tasks := reply.read(Claims).tasks if leased else [reply.read(Task)]:
             history.tasks += tasks
             history.answers.append(Answer(reply.key, [task.id for task in tasks]))
             history.wins += [Win(task.id, agent, task.fence, reply.key) for task in tasks]
@@ -163,9 +169,9 @@ async def _update(stage: Stage, agent: str, update: Fields) -> Task | None:
     return [_record(stage, update, _result(reply)) for reply in replies].pop()
 
 
-async def _update_together(stage: Stage, agent: str, updates: list[Fields]) -> None:
+async def update_together(stage: Stage, agent: str, updates: list[Fields]) -> None:
     for reply in await stage.api.write(agent, "PATCH", "/v1/tasks/batch", {"updates": updates}):
-        for update, result in zip(updates, reply.expect(_Batch).results, strict=True):
+        for update, result in zip(updates, reply.expect(Batch).results, strict=True):
             _record(stage, update, result)
 
 

@@ -3,16 +3,18 @@
 import hashlib
 from collections import Counter
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
-from chaos.checker import RULES, check
+from chaos.checker import RULES, check, lacking
 from chaos.history import (
     Answer,
     Attention,
     Block,
     Certificate,
     Charge,
+    Content,
     Event,
     Evidence,
     History,
@@ -33,8 +35,13 @@ DIGEST = hashlib.sha256(b'{"artifacts":[],"output":"result"}').hexdigest()
 NOTE = {"name": "note"}
 
 
+def large(**fields):
+    content = {"body": "body", "input": ["input"], "output": "output", "artifacts": [NOTE | {"text": "text"}]}
+    return Task("big", "Completed", 3, "big", 1, "d", assignee="client-2", **content | fields)
+
+
 def sound():
-    """A delivered run with one handoff, a plain task, and two locks that each passed between holders."""
+    """A delivered run with one handoff, a plain task, a large one that waited, and two contested locks."""
     old = Task("old", "Canceled", 3, "old", 1, "a", assignee="worker-1", run_id="run", replaced_by="new")
     new = Task("new", "Completed", 3, "old", 2, "a", assignee="worker-2", run_id="run", output="result")
     new.check = {"exitCode": 0}
@@ -51,7 +58,7 @@ def sound():
         Event(6, "LOCK_ACQUIRED", lock_name="deploy"),
         Event(7, "LOCK_RELEASED", "system:sweeper", lock_name="deploy"),
     ]
-    for task in (old, new, plain):
+    for task in (old, new, (big := large()), plain):
         for version, state in enumerate(["Submitted", "Working", task.state], 1):
             kind = "TASK_CREATED" if version == 1 else "TASK_STATE_CHANGED"
             feed.append(Event(len(feed) + 1, kind, "", task.id, version, state, task.assignee))
@@ -66,6 +73,8 @@ def sound():
         certificates=[replace(certificate)],
         answers=[Answer("key", ["plain"]), Answer("key", ["plain"])],
         wins=[Win("plain", "client-1", 1, "key"), Win("plain", "client-1", 1, "key")],
+        contents=[Content("big", 3, big.content, big.content, replayed=True)],
+        dependencies={"big": ["old"]},
         charges=[Charge("old", "run", 5)],
         charges_sent=[Charge("old", "run", 5), Charge("old", "run", 2)],
         starts=[Start("new", spent=5, budget=6)],
@@ -76,7 +85,14 @@ def sound():
         chain_files={"old": lines},
         lock_files={"deploy": [Line(4), Line(4), Line(6)]},
         final=State(
-            [old, new, plain], [receipt], [run], [], [], [certificate], {"run": old.usage}, {"observer": feed}
+            [old, new, plain, big],
+            [receipt],
+            [run],
+            [],
+            [],
+            [certificate],
+            {"run": old.usage},
+            {"observer": feed},
         ),
     )
 
@@ -101,13 +117,27 @@ def add_task(history, **fields):
     history.readings["reader"].events.append(event)
 
 
+def store_large(history, **fields):
+    history.final.tasks[3] = large(**fields)
+
+
+def add_waiting(history, depends_on, blocked_by):
+    add_task(history, blocked_by=[Block("task", each) for each in blocked_by])
+    history.dependencies["more"] = depends_on
+
+
+def claim_the_replacement_early(history):
+    feed(history).remove(next(each for each in feed(history) if (each.task_id, each.version) == ("old", 2)))
+    history.dependencies["old"] = ["plain"]
+
+
 def write_late(history):
     history.chain_files["old"].append(Line(1, "old", "worker-1"))
 
 
 BREAKS = {
     "stored": {
-        "a task is gone": lambda h: h.final.tasks.pop(),
+        "a task is gone": lambda h: h.final.tasks.pop(2),
         "a version is gone": lambda h: change(h.tasks[1], version=4),
         "an ending changed": lambda h: change(h.tasks[1], state="Canceled"),
         "a version was written over": lambda h: change(h.tasks[0], state="InputRequired"),
@@ -128,6 +158,23 @@ BREAKS = {
         "a retry was refused for its own success": lambda h: h.refused_outputs.append("done"),
         "a key claimed twice": lambda h: h.answers.append(Answer("key", ["other"])),
     },
+    "whole": {
+        "a replay has other content": lambda h: change(h.contents[0], shown=large(body="other").content),
+        "a body changed": lambda h: store_large(h, body="other"),
+        "a body is gone": lambda h: store_large(h, body=None),
+        "an input changed": lambda h: store_large(h, input=["other"]),
+        "an output is gone": lambda h: store_large(h, output=None),
+        "an artifact is gone": lambda h: store_large(h, artifacts=[]),
+        "an artifact's text changed": lambda h: store_large(h, artifacts=[NOTE | {"text": "other"}]),
+    },
+    "dependencies": {
+        "a claim came before a completion": lambda h: h.dependencies["big"].append("plain"),
+        "a cancel was taken for a completion": lambda h: change(h.final.tasks[1], chain_id="new"),
+        "a replacement did not wait": claim_the_replacement_early,
+        "a task stays blocked": lambda h: add_waiting(h, ["plain", "open"], ["plain", "open"]),
+        "a block is gone too soon": lambda h: add_waiting(h, ["plain", "open"], []),
+    },
+    "no-stall": {"a frozen server held the other up": lambda h: h.stalls.append(30)},
     "one-owner": {
         "two agents won": lambda h: h.wins.append(Win("plain", "client-2", 2, "other")),
         "two claims of one agent won": lambda h: h.wins.append(Win("plain", "client-1", 1, "other")),
@@ -241,6 +288,31 @@ def test_work_that_a_person_is_shown_does_not_hang():
     history.final.attention.append(Attention("receipt", "earlier", "open", "doubted"))
 
     assert check(history, strict=True).broken == {}
+
+
+def test_a_task_may_wait_for_a_dependency_that_is_not_done():
+    add_waiting(history := sound(), ["plain", "open"], ["open"])
+
+    assert "dependencies" not in check(history, strict=True).broken
+
+
+def test_a_large_task_is_kept_as_digests_that_can_be_read_back():
+    text = "x" * 10**5
+    task = large(body=text, input=[text], output=text, artifacts=[NOTE | {"text": text}])
+
+    assert len(kept := msgspec.json.encode(task)) < 500
+    assert msgspec.json.decode(kept, type=Task) == task
+
+
+def test_a_trial_under_way_lacks_only_what_it_can_tell_and_its_database_can_do():
+    frozen = "servers frozen in a large result of PostgreSQL"
+    history = History(counts=Counter(lacking(History(), "sqlite")))
+
+    assert "leases lapsed" not in history.counts
+    assert lacking(history, "sqlite") == []
+    assert frozen in lacking(history, "postgresql")
+    assert "no-stall" in check(history, strict=True).untested
+    assert "no-stall" not in check(history, strict=True, database="sqlite").untested
 
 
 def test_a_history_that_tests_nothing_says_so_and_fails_a_strict_trial():
