@@ -1,15 +1,18 @@
 """Group commit: many jobs in one transaction, each with an outcome of its own."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from taskward.calls.service import Call, Loader
+from taskward.domain.limits import GROUP_BYTES
 from taskward.domain.refusals import Unavailable
 from taskward.repository.idempotency import keys
 from taskward.storage.database import Database
-from taskward.storage.errors import BROKEN_TRANSACTION
+from taskward.storage.errors import BROKEN_TRANSACTION, Overtaken
 from taskward.storage.transaction import Transaction
 
 Job = Callable[[Transaction], Any]
@@ -18,6 +21,9 @@ Job = Callable[[Transaction], Any]
 class Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
+
+
+UNWANTED = Outcome()
 
 
 def settle(future: asyncio.Future[Any], outcome: Outcome) -> None:
@@ -34,27 +40,53 @@ def commit_together(
     jobs: Sequence[Job],
     *,
     wanted: Callable[[Job], bool] = lambda job: True,
+    latecomers: Callable[[], Sequence[Job]] = tuple,
+    seconds: float | None = None,
     on_sending: Callable[[], object] = lambda: None,
 ) -> list[Outcome]:
     """Returns only after the commit, so even a refusal never reports what might still be rolled back.
 
-    `wanted` is asked once the lock is held, because a caller may have left while the group waited for it.
+    A job may run more than once, and only its last run counts.
+    `wanted` and `latecomers` are asked after any wait for the lock, in which callers may have left or come.
+    With `seconds`, the last jobs get no outcome once the others have used that time, or much memory.
     `on_sending` is called once the jobs have run, and only the database's work is left.
     """
+    group = list(jobs)
+
+    def commit(*, lock_late: bool) -> list[Outcome]:
+        with database.write(lock_late=lock_late, on_sending=on_sending) as tx:
+            group.extend(latecomers())
+            return _attempt_each(tx, group, wanted, seconds)
+
     try:
-        with database.write() as tx:
-            prefetch(tx, jobs)
-            outcomes = [attempt(tx, job) if wanted(job) else Outcome() for job in jobs]
-            on_sending()
+        with suppress(Overtaken):
+            return commit(lock_late=database.writes_alone())
+        return commit(lock_late=False)
     except Unavailable as error:
-        return [Outcome(error=Unavailable(*error.args)) for _ in jobs]
+        return [Outcome(error=Unavailable(*error.args)) for _ in group]
     except Exception as error:
-        if len(jobs) == 1:
+        if len(group) == 1:
             return [Outcome(error=error)]
-        # The database refused a statement that many jobs shared, and nothing was committed. Halving
-        # finds the job at fault.
-        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-        return [outcome for half in halves for outcome in commit_together(database, half, wanted=wanted)]
+    # The database refused a statement that many jobs shared, and nothing was committed. Halving finds the
+    # job at fault.
+    half = len(group) // 2
+    outcomes = commit_together(database, group[:half], wanted=wanted, seconds=seconds)
+    if len(outcomes) == half:
+        outcomes += commit_together(database, group[half:], wanted=wanted, seconds=seconds)
+    return outcomes
+
+
+def _attempt_each(
+    tx: Transaction, jobs: Sequence[Job], wanted: Callable[[Job], bool], seconds: float | None
+) -> list[Outcome]:
+    prefetch(tx, jobs)
+    outcomes, started, read_ahead = [], time.monotonic(), tx.cached_bytes
+    for job in jobs:
+        outcomes.append(attempt(tx, job) if wanted(job) else UNWANTED)
+        if seconds is not None and (
+            time.monotonic() - started > seconds or tx.cached_bytes - read_ahead > GROUP_BYTES
+        ):
+            break
     return outcomes
 
 

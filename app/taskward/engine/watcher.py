@@ -54,6 +54,9 @@ class Watcher:
         That needs no query, unless another process committed first.
         """
         fresh = [routed for routed in routed_events if routed.event.id > self._head]
+        if fresh and not self._waiters and fresh[0].event.id != self._head + 1:
+            # Nobody waits for the other process's events.
+            self._waiters.skip_to(fresh[0].event.id - 1)
         if directory_version != self._directory_version or (fresh and fresh[0].event.id != self._head + 1):
             self._nudged.set()
         else:

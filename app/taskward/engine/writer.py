@@ -6,19 +6,20 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
-from taskward.calls.group_commit import Job, Outcome, commit_together, settle
-from taskward.domain.limits import GROUP_BYTES, LIGHT_BYTES, MIB
+from taskward.calls.group_commit import UNWANTED, Job, Outcome, commit_together, settle
+from taskward.domain.limits import LIGHT_BYTES, MIB
 from taskward.domain.refusals import Unavailable
+from taskward.engine.backlog import Backlog, Entry
 from taskward.engine.metrics import Metrics
 from taskward.storage.database import Database
 from taskward.storage.transaction import Transaction
 
 R = TypeVar("R")
 
-# A group holds the write lock against every other process, so it must stay short.
-_GROUP_ITEMS = 1000
+# A group starts no more requests after this long, whatever makes them slow.
+_GROUP_SECONDS = 0.2
 _MAX_WAITING = 10_000
 _MAX_WAITING_ITEMS = 100_000
 _MAX_WAITING_BYTES = 48 * MIB
@@ -28,14 +29,6 @@ _WATCH_SECONDS = 0.25
 _HOLD_SECONDS = 0.01
 
 
-class _Entry(NamedTuple):
-    job: Job
-    future: asyncio.Future[Any]
-    size: int
-    items: int
-    since: float
-
-
 class Writer:
     def __init__(self, database: Database, metrics: Metrics, patience: float) -> None:
         self._database = database
@@ -43,12 +36,14 @@ class Writer:
         self._patience = patience
         self._stall_seconds = max(5, database.dialect.lock_timeout + 1)
         self._loop = asyncio.get_running_loop()
-        self._queue: deque[_Entry] = deque()
+        self._arrivals: deque[Entry] = deque()
+        # Only the writer's thread uses it.
+        self._backlog = Backlog()
         self._has_work = threading.Event()
         self._stopping = False
-        self._finished: deque[tuple[int, list[_Entry], list[Outcome]]] = deque()
-        # Only the loop's thread uses these. `_waiting` is the group being committed, and then the queue.
-        self._waiting: deque[_Entry] = deque()
+        self._finished: deque[tuple[list[Entry], list[Outcome]]] = deque()
+        # Only the loop's thread uses these. `_waiting` has all who have no reply yet, oldest first.
+        self._waiting: dict[Entry, None] = {}
         self._bytes = self._items = 0
         self._committed_at = self._loop.time()
         self._stalled = False
@@ -71,9 +66,9 @@ class Writer:
             self._database.outages += 1
             raise Unavailable("too many writes are waiting")
         future: asyncio.Future[R] = self._loop.create_future()
-        entry = _Entry(job, future, size, items, self._loop.time())
-        self._waiting.append(entry)
-        self._queue.append(entry)
+        entry = Entry(job, future, size, items, self._loop.time())
+        self._waiting[entry] = None
+        self._arrivals.append(entry)
         self._bytes += size
         self._items += items
         if self._watchdog is None:
@@ -104,36 +99,42 @@ class Writer:
         self._watchdog = self._loop.call_later(_WATCH_SECONDS, self._watch) if self._waiting else None
 
     def _run(self) -> None:
-        while self._queue or not self._stopping:
+        while self._arrivals or not self._stopping:
             self._has_work.wait()
             self._has_work.clear()
-            while self._queue:
-                self._commit(self._take_group())
+            while self._gather():
+                self._commit(self._backlog.take())
 
-    def _take_group(self) -> list[_Entry]:
-        group: list[_Entry] = []
-        size = items = 0
-        while self._queue and items < _GROUP_ITEMS and size < GROUP_BYTES:
-            group.append(entry := self._queue.popleft())
-            if not entry.future.done():
-                size, items = size + entry.size, items + entry.items
-        return group
+    def _gather(self) -> bool:
+        while self._arrivals:
+            self._backlog.add(self._arrivals.popleft())
+        return bool(self._backlog)
 
-    def _commit(self, group: list[_Entry]) -> None:
-        live = [entry for entry in group if not entry.future.done()]
-        futures = {id(entry.job): entry.future for entry in live}
-        outcomes = []
-        if live:
+    def _commit(self, group: list[Entry]) -> None:
+        futures = {id(entry.job): entry.future for entry in group}
+
+        def latecomers() -> list[Job]:
+            late = self._backlog.top_up(group) if self._gather() else []
+            group.extend(late)
+            futures.update((id(entry.job), entry.future) for entry in late)
+            return [entry.job for entry in late]
+
+        outcomes = [UNWANTED] * len(group)
+        if not all(entry.future.done() for entry in group):
             started = time.perf_counter()
             outcomes = commit_together(
                 self._database,
-                [entry.job for entry in live],
+                [entry.job for entry in group],
                 wanted=lambda job: not futures[id(job)].done(),
+                latecomers=latecomers,
+                seconds=_GROUP_SECONDS,
                 on_sending=self._release,
             )
-            self._metrics.observe_group(len(live), time.perf_counter() - started)
-        self._finished.append((len(group), live, outcomes))
-        self._on_loop(self._hold if self._queue else self._settle_all)
+            self._metrics.observe_group(len(outcomes), time.perf_counter() - started)
+        self._backlog.put_back(group[len(outcomes) :])
+        self._finished.append((group[: len(outcomes)], outcomes))
+        # Among several replicas the next group must wait for the lock, and replies may as well go meanwhile.
+        self._on_loop(self._hold if self._gather() and self._database.writes_alone() else self._settle_all)
 
     def _on_loop(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
@@ -159,12 +160,13 @@ class Writer:
         while self._finished:
             self._settle(*self._finished.popleft())
 
-    def _settle(self, taken: int, live: list[_Entry], outcomes: list[Outcome]) -> None:
-        for _ in range(taken):
-            entry = self._waiting.popleft()
+    def _settle(self, group: list[Entry], outcomes: list[Outcome]) -> None:
+        for entry, outcome in zip(group, outcomes, strict=True):
+            del self._waiting[entry]
             self._bytes -= entry.size
             self._items -= entry.items
-        if any(not isinstance(outcome.error, Unavailable) for outcome in outcomes):
-            self._committed_at, self._stalled = self._loop.time(), False
-        for entry, outcome in zip(live, outcomes, strict=True):
             settle(entry.future, outcome)
+        if any(
+            outcome is not UNWANTED and not isinstance(outcome.error, Unavailable) for outcome in outcomes
+        ):
+            self._committed_at, self._stalled = self._loop.time(), False

@@ -1,9 +1,11 @@
 """Connections, and the two kinds of transaction."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from taskward.domain.limits import Limits
 from taskward.domain.refusals import Unavailable
 from taskward.storage.clock import StepDetector
 from taskward.storage.dialects import dialect_for
-from taskward.storage.errors import Busy
+from taskward.storage.errors import Busy, Overtaken
 from taskward.storage.transaction import Transaction
 
 log = structlog.get_logger()
@@ -25,6 +27,8 @@ log = structlog.get_logger()
 _TIMED_OUT = ("55P03", "57014")
 # What PostgreSQL reports when a file cannot grow, unless the reason is plainly a lack of space.
 _INTERNAL_ERROR = "XX000"
+# After a sign of another writer, writes take the lock first for this long.
+_SHARED_SECONDS = 2
 
 
 class Database:
@@ -63,7 +67,9 @@ class Database:
         # Only for fairness among this process's threads. The database's lock is what makes writes safe.
         self._write_mutex = threading.Lock()
         self._writer: sa.Connection | None = None
-        self._writer_is_set_up = False
+        self._writer_is_set_up = self._began_unlocked = False
+        self._own_head: int | None = None
+        self._shared_at = -math.inf
         self._directory: tuple[int, dict[Any, Any]] = (-1, {})
 
     @contextmanager
@@ -71,9 +77,18 @@ class Database:
         with self.connect(self.dialect.begin_read) as connection:
             yield self._transaction(connection, writable=False)
 
+    def writes_alone(self) -> bool:
+        """Whether no other process has lately been seen to write. No promise rests on this guess."""
+        return time.monotonic() - self._shared_at > _SHARED_SECONDS
+
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
+    def write(
+        self, *, lock_late: bool = False, on_sending: Callable[[], object] = lambda: None
+    ) -> Iterator[Transaction]:
         """Takes the write lock, and only then reads the clock and the head of the events.
+
+        With `lock_late` it may read a snapshot instead, and take the lock at its first write. It then raises
+        `Overtaken` if anything has been committed since the snapshot.
 
         If this raises `Unavailable`, the transaction may have been committed. With any other error it was
         not, so the caller may run it again.
@@ -82,14 +97,17 @@ class Database:
             self.outages += 1
             raise Unavailable("the database is busy")
         try:
-            with self._writing() as connection:
+            with self._writing(lock_late) as connection:
                 tx = self._transaction(connection, writable=True)
+                tx.buffer.lacks_lock = self._began_unlocked
+                if self._own_head not in (None, tx.ledger.head):
+                    self._shared_at = time.monotonic()
                 # Get the shared cache now, before this transaction's own writes can change what it reads.
                 tx.directory = self._shared_directory(tx.ledger.directory_version)
                 try:
                     stepped = self.on_clock_step and tx.follow_clock_step(self.on_clock_step)
                     yield tx
-                    tx.finish()
+                    tx.finish(on_sending)
                 except BaseException:
                     tx.buffer.abandon()
                     raise
@@ -97,6 +115,7 @@ class Database:
                 if stepped:
                     self._steps.followed(tx.ledger.reading)
             self.commits += 1
+            self._own_head = tx.ledger.head + len(tx.effects.events)
             try:
                 self.on_commit(tx)
             except Exception:
@@ -151,12 +170,14 @@ class Database:
             raise Unavailable(known or f"the commit ended with {type(error).__name__}") from None
 
     @contextmanager
-    def _writing(self) -> Iterator[sa.Connection]:
+    def _writing(self, lock_late: bool) -> Iterator[sa.Connection]:
         """Writes keep one connection, with its cache of pages and its prepared statements."""
         try:
             with self._outages_noted():
-                yield self._begin(self._connect_writer, self._begin_write)
-        except BaseException:
+                yield self._begin(self._connect_writer, partial(self._begin_write, lock_late))
+        except BaseException as error:
+            if isinstance(error, Overtaken):
+                self._shared_at = time.monotonic()
             self._drop_writer()
             raise
 
@@ -166,11 +187,13 @@ class Database:
             self._writer_is_set_up = False
         return self._writer
 
-    def _begin_write(self, connection: sa.Connection) -> None:
+    def _begin_write(self, lock_late: bool, connection: sa.Connection) -> None:
         if not self._writer_is_set_up:
             self.dialect.set_up_writer(connection)
             self._writer_is_set_up = True
-        self.dialect.begin_write(connection)
+        self._began_unlocked = lock_late and self.dialect.begin_unlocked(connection)
+        if not lock_late:
+            self.dialect.begin_write(connection)
 
     def _drop_writer(self) -> None:
         writer, self._writer = self._writer, None

@@ -21,5 +21,9 @@ class SendFailed(Exception):
     """Staged rows, which may be other requests' too, did not all reach the database."""
 
 
+class Overtaken(Exception):
+    """A write that began without the lock may have read what is no longer so. It has written nothing."""
+
+
 # After one of these the transaction can't be trusted, and must be rolled back whole.
-BROKEN_TRANSACTION = (sa.exc.SQLAlchemyError, SwapLost, SendFailed)
+BROKEN_TRANSACTION = (sa.exc.SQLAlchemyError, SwapLost, SendFailed, Overtaken)

@@ -143,7 +143,7 @@ class Transaction:
         self.buffer.flush()
         self.buffer.ensure_savepoint()
         self.caches.pop(statement.table.name, None)
-        return self.buffer.connection.execute(statement).rowcount
+        return self.buffer.locked_connection.execute(statement).rowcount
 
     def write_nothing(self) -> None:
         """Reaches the disk and changes nothing. It takes two steps, as SQLite skips an unchanged value."""
@@ -204,10 +204,10 @@ class Transaction:
         self.caches.clear()
         self.cached_bytes = 0
 
-    def finish(self) -> None:
+    def finish(self, on_sending: Callable[[], object]) -> None:
         """Sends all that is left to write before the commit."""
         for step, key in self._last_steps:
             step(self, key)
         for write, row in self.effects.count_rows():
             self.buffer.add(write, row)
-        self.buffer.flush()
+        self.buffer.send_last(on_sending)

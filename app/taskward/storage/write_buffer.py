@@ -1,9 +1,11 @@
 """Holds a transaction's rows back, to send each kind in one statement, and can undo one request's share."""
 
+from collections.abc import Callable
+
 import sqlalchemy as sa
 
 from taskward.storage.dialects import Dialect, Row
-from taskward.storage.errors import BROKEN_TRANSACTION, SendFailed
+from taskward.storage.errors import BROKEN_TRANSACTION, Overtaken, SendFailed
 from taskward.storage.row_writes import BackgroundSend, RowWrite, send
 
 # With this many rows waiting, a second thread sends them while the next requests run.
@@ -22,6 +24,7 @@ class WriteBuffer:
         # Most requests send nothing themselves, so a savepoint is made only when one first does.
         self._has_savepoint = False
         self.in_request = False
+        self.lacks_lock = False
 
     @property
     def connection(self) -> sa.Connection:
@@ -35,6 +38,17 @@ class WriteBuffer:
             self._sending = None
         return self._connection
 
+    @property
+    def locked_connection(self) -> sa.Connection:
+        """For anything but a read."""
+        self.take_lock()
+        return self.connection
+
+    def take_lock(self) -> None:
+        if self.lacks_lock and not self._dialect.lock_unless_overtaken(self.connection):
+            raise Overtaken
+        self.lacks_lock = False
+
     def add(self, write: RowWrite, row: Row) -> None:
         self._rows.append((write, row))
 
@@ -45,24 +59,30 @@ class WriteBuffer:
         self._rows, self._marked = [], 0
         try:
             if self.in_request and rows[marked:]:
-                send(self.connection, self._dialect, rows[:marked])
+                send(self.locked_connection, self._dialect, rows[:marked])
                 self.ensure_savepoint()
                 rows = rows[marked:]
-            send(self.connection, self._dialect, rows)
+            send(self.locked_connection, self._dialect, rows)
         except BROKEN_TRANSACTION:
             raise
         except Exception as error:
             raise SendFailed from error
 
+    def send_last(self, on_sending: Callable[[], object]) -> None:
+        """It takes the lock even with nothing to write, since a refusal too must rest on what is still so."""
+        self.take_lock()
+        on_sending()
+        self.flush()
+
     def send_ahead(self) -> None:
         """Call it only just after `mark`, because rows that are sent this way can't be undone."""
         if len(self._rows) >= _SEND_AHEAD_ROWS and not (self._sending and self._sending.is_alive()):
-            self._sending = BackgroundSend(self.connection, self._dialect, self._rows)
+            self._sending = BackgroundSend(self.locked_connection, self._dialect, self._rows)
             self._rows, self._marked = [], 0
 
     def ensure_savepoint(self) -> None:
         if self.in_request and not self._has_savepoint:
-            self.connection.exec_driver_sql("SAVEPOINT request")
+            self.locked_connection.exec_driver_sql("SAVEPOINT request")
             self._has_savepoint = True
 
     def mark(self) -> None:

@@ -48,6 +48,15 @@ class Dialect(ABC):
     def begin_write(self, connection: sa.Connection) -> None:
         """Opens a transaction that holds the one write lock."""
 
+    def begin_unlocked(self, connection: sa.Connection) -> bool:
+        """Opens a write that will take the lock late, and says so. Or else it is `begin_write`."""
+        self.begin_write(connection)
+        return False
+
+    def lock_unless_overtaken(self, connection: sa.Connection) -> bool:
+        """Takes the write lock, if it is free and nothing was committed since `begin_unlocked` first read."""
+        raise NotImplementedError
+
     def lift_time_limits(self, connection: sa.Connection) -> None:  # noqa: B027
         """For a transaction that may rightly take long: a migration, an export."""
 

@@ -33,6 +33,12 @@ _END_FROZEN_HOLDER: Final = sa.text(
     " AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
     f" AND classid = {WRITE_LOCK >> 32} AND objid = {WRITE_LOCK & 0xFFFFFFFF})"
 )
+# Ids are given in order. If this transaction gets the first that its snapshot could not see, no other in the
+# whole cluster has written since. The lock comes first, so that none can slip in after the comparison.
+_LOCK_UNLESS_OVERTAKEN: Final = (
+    f"SELECT CASE WHEN pg_try_advisory_xact_lock({WRITE_LOCK})"
+    " THEN txid_current() = txid_snapshot_xmin(txid_current_snapshot()) END"
+)
 _LOCK_TIMED_OUT: Final = "55P03", "57014"
 
 
@@ -54,16 +60,18 @@ class Postgresql(Dialect):
             f"SET LOCAL lock_timeout = {wait}; SET LOCAL jit = off;"
         )
         self._begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limits}"
-        self._begin_write = (
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; {limits}"
-            f"SET LOCAL idle_in_transaction_session_timeout = {self._patience};"
+        for_writes = (
+            f"{limits} SET LOCAL idle_in_transaction_session_timeout = {self._patience};"
             # Every write finds its rows by an index, also while the statistics say the tables are small.
             "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;"
             "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_sort = off;"
             "SELECT set_config('synchronous_commit', 'on', true)"
             " WHERE current_setting('synchronous_commit') = 'off';"
-            f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
         )
+        self._begin_write = (
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {for_writes} SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+        )
+        self._begin_unlocked = f"BEGIN ISOLATION LEVEL REPEATABLE READ; {for_writes}"
 
     @property
     def location(self) -> str:
@@ -107,18 +115,27 @@ class Postgresql(Dialect):
         connection.exec_driver_sql(self._begin_read)
 
     def begin_write(self, connection: sa.Connection) -> None:
-        # A plan that was made while a table was small may be wrong for it now.
-        if (now := time.monotonic()) - self._planned_at > _PLAN_SECONDS:
-            self._planned_at = now
-            connection.exec_driver_sql("DISCARD PLANS")
         try:
-            connection.exec_driver_sql(self._begin_write)
+            self._begin(connection, self._begin_write)
         except sa.exc.DBAPIError as error:
             if getattr(error.orig, "sqlstate", None) not in _LOCK_TIMED_OUT or not self._end_frozen_holder(
                 connection
             ):
                 raise
             connection.exec_driver_sql(self._begin_write)
+
+    def begin_unlocked(self, connection: sa.Connection) -> bool:
+        self._begin(connection, self._begin_unlocked)
+        return True
+
+    def lock_unless_overtaken(self, connection: sa.Connection) -> bool:
+        return bool(connection.exec_driver_sql(_LOCK_UNLESS_OVERTAKEN).scalar())
+
+    def _begin(self, connection: sa.Connection, statements: str) -> None:
+        # A plan that was made while a table was small may be wrong for it now.
+        if (now := time.monotonic()) - self._planned_at > _PLAN_SECONDS:
+            self._planned_at, statements = now, f"{statements}; DISCARD PLANS"
+        connection.exec_driver_sql(statements)
 
     def _end_frozen_holder(self, connection: sa.Connection) -> bool:
         """Says whether there was one. Its transaction, of which no caller has heard, is rolled back."""

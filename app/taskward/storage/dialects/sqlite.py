@@ -47,6 +47,8 @@ class Sqlite(Dialect):
 
     def set_up_writer(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("PRAGMA cache_size=-16000")
+        # Otherwise the journal that can undo one statement takes a new file in each commit.
+        connection.exec_driver_sql("PRAGMA temp_store=MEMORY")
 
     def row_columns(self, columns: Sequence[sa.Column[Any]], parameter: str) -> Columns:
         # One step for all the rows. `executemany` would wait for Python's interpreter lock after each.

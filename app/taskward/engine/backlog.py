@@ -1,0 +1,92 @@
+"""Chooses which of the waiting writes share the next commit."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from taskward.calls.group_commit import Job
+from taskward.calls.service import Call
+from taskward.domain.identity.authority import Action
+from taskward.domain.limits import GROUP_BYTES
+
+# A group holds the write lock against every other process, so it must stay short.
+GROUP_ITEMS = 1000
+_BYTES_AN_ITEM = GROUP_BYTES / GROUP_ITEMS
+_SMALL = 10
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    job: Job
+    future: asyncio.Future[Any]
+    size: int
+    items: int
+    since: float
+
+    @property
+    def weight(self) -> float:
+        return max(self.items, self.size / _BYTES_AN_ITEM)
+
+    @property
+    def caller(self) -> str | None:
+        return self.job.caller.name if isinstance(self.job, Call) else None
+
+    @property
+    def is_heartbeat(self) -> bool:
+        return isinstance(self.job, Call) and self.job.service.action is Action.HEARTBEAT
+
+
+class Backlog:
+    """While all fit in one group, they go in the order in which they came.
+
+    Otherwise every second group is for the oldest. The ones between are for small requests, so that a
+    heartbeat never waits behind a pile of batches.
+    """
+
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+        self._crowded = self._small_went_last = False
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+
+    def take(self) -> list[Entry]:
+        small = _small_ones(self._entries) if self._crowded and not self._small_went_last else []
+        self._small_went_last = bool(small)
+        return self._remove(_fitting(small or self._entries, GROUP_ITEMS) or self._entries[:1])
+
+    def top_up(self, group: list[Entry]) -> list[Entry]:
+        """More for a group that has not begun, unless they would have to overtake others."""
+        room = GROUP_ITEMS - sum(entry.weight for entry in group)
+        return [] if self._crowded else self._remove(_fitting(self._entries, room))
+
+    def put_back(self, entries: list[Entry]) -> None:
+        """For those that their group had no time for."""
+        if entries:
+            self._entries = sorted(entries + self._entries, key=lambda entry: entry.since)
+            self._crowded = True
+
+    def _remove(self, group: list[Entry]) -> list[Entry]:
+        gone = set(group)
+        self._entries = [entry for entry in self._entries if entry not in gone]
+        self._crowded = bool(self._entries)
+        return group
+
+
+def _fitting(entries: list[Entry], room: float) -> list[Entry]:
+    for count, entry in enumerate(entries):
+        room -= entry.weight
+        if room < 0:
+            return entries[:count]
+    return entries[:]
+
+
+def _small_ones(entries: list[Entry]) -> list[Entry]:
+    """Heartbeats first, and then by how few requests their callers have waiting."""
+    asked = Counter(entry.caller for entry in entries)
+    small = (entry for entry in entries if entry.weight <= _SMALL)
+    return sorted(small, key=lambda entry: (not entry.is_heartbeat, asked[entry.caller]))
