@@ -22,11 +22,11 @@ class AttentionRequest(PageRequest):
 def need_of(task: Task) -> tuple[AttentionKind, datetime] | None:
     """Why the task needs a person, and from when. The time can be in the future, as for a stall."""
     envelope, status = task.envelope, task.status
+    if task.lease is not None or status.state.terminal:
+        return None
     if task.state is State.UNKNOWN:
         dealt_with = status.handoff_id is not None or status.replaced_by is not None
         return None if dealt_with else (AttentionKind.UNKNOWN_TASK, task.modified_at)
-    if not task.state.live or task.lease is not None:
-        return None
     if task.owner_unknown:
         return AttentionKind.OWNER_UNKNOWN, task.modified_at
     if task.state is State.SUBMITTED:

@@ -49,6 +49,7 @@ def audiences_of(caller: Caller) -> tuple[str, ...] | None:
 
 _NO_FIELDS: dict[str, Any] = dict.fromkeys(wire.Event.__struct_fields__)
 _NO_SUBJECT = wire.Event(**_NO_FIELDS)
+_OPENINGS = EventType.TASK_CREATED, EventType.TASK_UNBLOCKED
 
 
 def new_event(
@@ -64,7 +65,7 @@ def new_event(
     **subject: Any,
 ) -> RoutedEvent:
     event = replace(_NO_SUBJECT, id=event_id, type=kind, at=now, actor=actor, **subject)
-    return RoutedEvent(event, tuple(dict.fromkeys(filter(None, audience))), offer, claim_key, pushed)
+    return RoutedEvent(event, _each_once(audience), offer, claim_key, pushed)
 
 
 def about_task(
@@ -77,17 +78,15 @@ def about_task(
     claim_key: str | None = None,
 ) -> RoutedEvent:
     envelope, status = task.envelope, task.status
-    opens = kind in (EventType.TASK_CREATED, EventType.TASK_UNBLOCKED) and not status.awaiting_pickup
-    return new_event(
-        event_id,
-        kind,
-        actor,
-        now,
-        audience=(*envelope.originators, *(envelope.audience if opens else [status.assignee])),
-        offer=task.offer,
-        claim_key=claim_key,
-        pushed=status.pushed,
-        task_id=task.id,
+    opens = kind in _OPENINGS and not status.awaiting_pickup
+    audience = (*envelope.originators, *(envelope.audience if opens else [status.assignee]))
+    event = replace(
+        _NO_SUBJECT,
+        id=event_id,
+        type=kind,
+        at=now,
+        actor=actor,
+        task_id=envelope.id,
         run_id=envelope.run_id,
         handoff_id=status.handoff_id,
         previous_state=previous,
@@ -96,3 +95,8 @@ def about_task(
         version=task.version,
         last_modified_at=status.last_modified_at,
     )
+    return RoutedEvent(event, _each_once(audience), task.offer, claim_key, status.pushed)
+
+
+def _each_once(names: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, names)))

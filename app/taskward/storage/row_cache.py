@@ -32,7 +32,7 @@ class RowCache(Generic[K, V]):
     def put(self, tx: Transaction, write: RowWrite, row: Row, key: K, value: V) -> None:
         tx.check_write(write.verb, self._table)
         tx.buffer.add(write, row)
-        self.entries(tx)[key] = value
+        tx.caches[self._table][self][key] = value
 
     def fetch(self, tx: Transaction, statement: sa.Executable, values: Mapping[str, Any]) -> Sequence[Any]:
         """Reads by a key that has no entry. No staged row has such a key, so none needs sending first."""

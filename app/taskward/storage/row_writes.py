@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -73,12 +74,15 @@ def send(connection: sa.Connection, dialect: Dialect, staged: Sequence[tuple[Row
 
 def _rounds(staged: Sequence[tuple[RowWrite, Row]]) -> list[dict[RowWrite, list[Row]]]:
     """A statement can't write one row twice, so a write that can't be merged goes in the row's next round."""
-    rounds: list[dict[RowWrite, list[Row]]] = []
+    rounds: list[dict[RowWrite, list[Row]]] = [defaultdict(list)]
     # Where each row's latest write is: its round, its kind, and its place among that kind.
     latest: dict[tuple[str, Any], tuple[int, RowWrite, int]] = {}
     for write, row in staged:
-        number, name = 0, None if write.key is None else (write.table.name, row[write.key])
-        if name is not None and name in latest:
+        if write.key is None:
+            rounds[0][write].append(row)
+            continue
+        number, name = 0, (write.table.name, row[write.key])
+        if name in latest:
             number, kind, place = latest[name]
             rows = rounds[number][kind]
             if kind is write and (both := write.merged(rows[place], row)):
@@ -86,12 +90,11 @@ def _rounds(staged: Sequence[tuple[RowWrite, Row]]) -> list[dict[RowWrite, list[
                 continue
             number += 1
         if number == len(rounds):
-            rounds.append({})
-        rows = rounds[number].setdefault(write, [])
-        if name is not None:
-            latest[name] = number, write, len(rows)
+            rounds.append(defaultdict(list))
+        rows = rounds[number][write]
+        latest[name] = number, write, len(rows)
         rows.append(row)
-    return rounds
+    return rounds if staged else []
 
 
 class BackgroundSend(threading.Thread):

@@ -154,7 +154,7 @@ class Transaction:
         self.dialect.lift_time_limits(self.buffer.connection)
 
     def check_write(self, verb: str, table: str) -> None:
-        if self.acting is not None:
+        if self.acting is not None and self.acting.caller.grant is not None:
             self.acting.check_write(verb, table)
         if not self.writable:
             raise RuntimeError("This transaction does not hold the write lock.")

@@ -284,7 +284,8 @@ class Task(Struct, frozen=True):
         return self.envelope.warn_at if self.state.live and not self.status.warned else None
 
     def overdue(self, now: datetime) -> bool:
-        return self.deadline is not None and self.deadline <= now
+        expires_at = self.envelope.expires_at
+        return expires_at is not None and expires_at <= now and self.state.live
 
     @property
     def offered_to(self) -> tuple[str, ...]:

@@ -3,8 +3,6 @@
 The large parts of replies are rows of the same table, named by their content, and shared.
 """
 
-import base64
-import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,8 +10,8 @@ from weakref import WeakKeyDictionary
 import msgspec
 import sqlalchemy as sa
 
-from taskward.domain.limits import MIB
 from taskward.repository.idempotency import parts
+from taskward.repository.idempotency.packing import packed, unpacked
 from taskward.repository.idempotency.tables import replies
 from taskward.storage.dialects import among
 from taskward.storage.row_cache import RowCache
@@ -21,16 +19,18 @@ from taskward.storage.row_writes import RowWrite
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import json_text
 
-# Marks a compressed reply. No JSON text starts with this letter.
-_PACKED = "z"
 # Marks a reply that refers to parts, and a part. Neither starts any JSON text.
 _OUTLINE, _PART = "o", "p"
 # Only the keys of one period share a part. It is dated at the period's end, so it is forgotten after them
 # all, with no count of references.
 _PERIOD_MICROS = 12 * 3600 * 10**6
-_PACKED_SIZES = range(4096, 2 * MIB)
+_READ_AHEAD_CHARACTERS = 4096
 _INSERT = RowWrite(replies)
 _USED = sa.select(replies.c.key).where(among(replies.c.key))
+_SHORT = _USED.add_columns(
+    replies.c.fingerprint,
+    sa.case((sa.func.length(replies.c.reply) <= _READ_AHEAD_CHARACTERS, replies.c.reply)),
+)
 _PARTS = sa.select(replies.c.key, replies.c.reply).where(among(replies.c.key))
 _BY_KEY = sa.select(replies.c.fingerprint, replies.c.reply).where(replies.c.key == sa.bindparam("key"))
 
@@ -42,25 +42,29 @@ class Reply(NamedTuple):
 
 # None stands for a key that is known to be unused.
 _CACHE = RowCache[str, Reply | None](replies)
+# Replies that were read ahead. They stay packed, since one may unpack to far more.
+_STORED = RowCache[str, Reply](replies)
 # Parts wait for the commit, so that one query tells for a whole group which of them are stored already.
 _WAITING = WeakKeyDictionary[Transaction, dict[str, str]]()
 
 
 def preload(tx: Transaction, keys: Iterable[str]) -> None:
-    """Finds which keys are unused, as nearly all are.
-
-    Stored replies are not loaded, since they can be large.
-    """
-    cached = _CACHE.entries(tx)
-    wanted = {key for key in keys if key not in cached}
-    cached.update(dict.fromkeys(wanted - {key for (key,) in _CACHE.fetch_among(tx, _USED, wanted)}))
+    """Finds which keys are unused, as nearly all are, and reads the short replies of the others."""
+    cached, stored = _CACHE.entries(tx), _STORED.entries(tx)
+    wanted = {key for key in keys if key not in cached and key not in stored}
+    for key, fingerprint, text in _CACHE.fetch_among(tx, _SHORT, wanted):
+        wanted.remove(key)
+        if text is not None:
+            stored[key] = Reply(fingerprint, text)
+    cached.update(dict.fromkeys(wanted))
 
 
 def get(tx: Transaction, key: str) -> Reply | None:
-    if key not in _CACHE.entries(tx):
-        rows = _CACHE.fetch(tx, _BY_KEY, {"key": key})
-        return next((Reply(fingerprint, _joined(tx, _unpacked(text))) for fingerprint, text in rows), None)
-    return _CACHE.entries(tx)[key]
+    if key in (cached := _CACHE.entries(tx)):
+        return cached[key]
+    ahead = _STORED.entries(tx).get(key)
+    rows = [ahead] if ahead else _CACHE.fetch(tx, _BY_KEY, {"key": key})
+    return next((Reply(fingerprint, _joined(tx, unpacked(text))) for fingerprint, text in rows), None)
 
 
 def add(tx: Transaction, key: str, reply: Reply, value: object = None) -> None:
@@ -75,13 +79,13 @@ def add(tx: Transaction, key: str, reply: Reply, value: object = None) -> None:
         "key": key,
         "created_at": tx.now_micros,
         "fingerprint": reply.fingerprint,
-        "reply": _packed(text),
+        "reply": packed(text),
     }
     _CACHE.put(tx, _INSERT, row, key, reply)
 
 
 def amend(tx: Transaction, key: str, reply: Reply) -> None:
-    tx.execute(replies.update().where(replies.c.key == key).values(reply=_packed(reply.text)))
+    tx.execute(replies.update().where(replies.c.key == key).values(reply=packed(reply.text)))
 
 
 def remove(tx: Transaction, key: str) -> None:
@@ -100,7 +104,7 @@ def _part_key(period: int, digest: str) -> str:
 def _store_parts(tx: Transaction, _: str) -> None:
     waiting, end = _WAITING.pop(tx, {}), (_period(tx) + 1) * _PERIOD_MICROS
     for key in waiting.keys() - {key for (key,) in _CACHE.fetch_among(tx, _USED, waiting)}:
-        row = {"key": key, "created_at": end, "fingerprint": "", "reply": _packed(_PART + waiting[key])}
+        row = {"key": key, "created_at": end, "fingerprint": "", "reply": packed(_PART + waiting[key])}
         _CACHE.put(tx, _INSERT, row, key, Reply("", waiting[key]))
 
 
@@ -110,17 +114,6 @@ def _joined(tx: Transaction, text: str) -> str:
     period, outline = msgspec.json.decode(text[1:], type=tuple[int, list[str]])
     wanted, waiting = [_part_key(period, digest) for digest in outline[1::2]], _WAITING.get(tx, {})
     rows = _CACHE.fetch_among(tx, _PARTS, {key for key in wanted if key not in waiting})
-    stored = {key: _unpacked(part)[1:] for key, part in rows}
+    stored = {key: unpacked(part)[1:] for key, part in rows}
     outline[1::2] = [waiting.get(key) or stored[key] for key in wanted]
     return "".join(outline)
-
-
-def _packed(text: str) -> str:
-    """Compresses large replies. A batch's reply would otherwise be a third of all that the batch stores."""
-    if len(text) not in _PACKED_SIZES:
-        return text
-    return _PACKED + base64.b64encode(zlib.compress(text.encode(), level=1)).decode()
-
-
-def _unpacked(stored: str) -> str:
-    return zlib.decompress(base64.b64decode(stored[1:])).decode() if stored.startswith(_PACKED) else stored

@@ -14,13 +14,22 @@ _BLOCKS = (256 * _SMALLEST, 16 * _SMALLEST, _SMALLEST)
 
 def split(text: str, reply: object) -> tuple[list[str], dict[str, str]]:
     """The reply's JSON as text and digests by turns, with text at both ends; and each digest's part."""
+    if len(text) <= 2 * _SMALLEST or len(text) <= _SMALLEST * _count(reply):
+        return [text], {}
     outline, parts, done = [], {}, 0
-    for part in _parts_of(reply) if len(text) > 2 * _SMALLEST else ():
+    for part in _parts_of(reply):
         if (start := text.find(part, done)) >= 0:
             digest = hashlib.sha256(part.encode()).hexdigest()[:32]
             outline += [text[done:start], digest]
             parts[digest], done = part, start + len(part)
     return [*outline, text[done:]], parts
+
+
+def _count(reply: object) -> int:
+    """How many tasks it holds. A batch of small ones is not worth a search."""
+    if isinstance(reply, wire.Claims | wire.Results):
+        return len(reply.tasks if isinstance(reply, wire.Claims) else reply.results)
+    return 1
 
 
 def _parts_of(reply: object) -> Iterator[str]:

@@ -37,6 +37,8 @@ CHANGING = (
     ),
 )
 
+_UNSET: dict[str, Any] = dict.fromkeys(CHANGING)
+
 _envelope = msgspec.json.Decoder(Envelope).decode
 status_from = msgspec.json.Decoder(Status).decode
 _lease = msgspec.json.Decoder(Lease).decode
@@ -82,25 +84,27 @@ def swap_row(old: Task, new: Task, max_result_bytes: int) -> dict[str, Any]:
 
 
 def _changing(task: Task) -> dict[str, Any]:
-    status, lease = task.status, task.lease
+    envelope, status, lease = task.envelope, task.status, task.lease
     modified_at, need = micros(task.modified_at), need_of(task)
-    return {
+    row = _UNSET | {
         "seq": task.seq,
-        "id": task.id,
+        "id": envelope.id,
         "version": task.version,
         "status": json_text(status),
-        "lease": lease and json_text(lease),
         "state": status.state,
         "assignee": status.assignee,
         "modified_at": modified_at,
         "offered_to": index_key(task),
         "waits_on": task.waits_on,
-        "deadline": micros(task.deadline),
-        "warn_at": micros(task.warning_due),
-        "lease_expires_at": lease and micros(lease.expires_at),
-        "not_before": micros(task.delay_ends),
-        "attention": need and need[0].value,
-        "attention_at": need and micros(need[1]),
         "continued": status.continued,
-        "ended_at": modified_at if status.state.terminal else None,
     }
+    if lease is not None:
+        row["lease"], row["lease_expires_at"] = json_text(lease), micros(lease.expires_at)
+    if need is not None:
+        row["attention"], row["attention_at"] = need[0].value, micros(need[1])
+    if status.state.terminal:
+        row["ended_at"] = modified_at
+    elif envelope.expires_at or envelope.warn_at or status.delayed:
+        row["deadline"], row["warn_at"] = micros(task.deadline), micros(task.warning_due)
+        row["not_before"] = micros(task.delay_ends)
+    return row

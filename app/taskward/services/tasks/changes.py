@@ -48,11 +48,13 @@ def store(
     tasks.swap(tx, old, _with_offer_time(tx, old, new))
     if actor == new.status.assignee:
         tx.presence.note(actor, WORK, tx.now)
-    if old.state is State.SUBMITTED and new.state is State.WORKING:
+    was, now = old.status.state, new.status.state
+    if new.envelope.link and was is State.SUBMITTED and now is State.WORKING:
         overlaps.note_claim(tx, new)
-    kind = EventType.TASK_UPDATED if new.state is old.state else EventType.TASK_STATE_CHANGED
-    if kind is EventType.TASK_UPDATED and old.status.blocked_by and new.offer is not None:
-        kind = EventType.TASK_UNBLOCKED
+    if now is not was:
+        kind = EventType.TASK_STATE_CHANGED
+    else:
+        kind = EventType.TASK_UNBLOCKED if old.status.blocked_by and new.offer else EventType.TASK_UPDATED
     _record(tx, kind, new, old, actor, message, data, origin, claim_key)
 
 
@@ -79,7 +81,7 @@ def _record(
     origin: Any = None,
     claim_key: str | None = None,
 ) -> None:
-    status, previous = task.status, old.state if old else None
+    status, previous, event_id = task.status, old.status.state if old else None, tx.next_event_id
     at = task.modified_at if kind is EventType.TASK_STATE_CHANGED and previous else tx.now
     entry = wire.HistoryEntry(
         task.version,
@@ -99,12 +101,12 @@ def _record(
     if status.pushed:
         with tx.acting_as_server():
             for target in PUSH_TARGETS.following(tx, task.envelope.conversation_id):
-                PUSH_TARGETS.enqueue(tx, target, tx.next_event_id)
+                PUSH_TARGETS.enqueue(tx, target, event_id)
     if status.state.terminal and kind in (EventType.TASK_STATE_CHANGED, EventType.TASK_CREATED):
         # An imported task counts in the hour in which it ended.
         hourly_counts.add_ending(tx, status.state, status.last_modified_at or tx.now)
-    history.append(tx, tx.next_event_id, task.seq, entry)
-    events.append(tx, about_task(tx.next_event_id, kind, task, actor, tx.now, previous, claim_key))
+    history.append(tx, event_id, task.seq, entry)
+    events.append(tx, about_task(event_id, kind, task, actor, tx.now, previous, claim_key))
     if (team := task.envelope.team) is None:
         return
     if not (old and can_progress(old) and can_progress(task)):
