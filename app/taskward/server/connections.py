@@ -40,6 +40,25 @@ class Awaited(Enum):
 SECONDS = {Awaited.HEAD: 20, Awaited.BODY: 30, Awaited.READING: 60, Awaited.NEXT_REQUEST: 75}
 
 
+class _HeadWithBody:
+    """A transport that sends a reply's head with the start of its body, in one packet instead of two."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self.close, self.is_closing = transport.close, transport.is_closing
+        self._head: bytes | None = None
+        self._has_begun = False
+
+    def write(self, data: bytes) -> None:
+        if self._head is not None:
+            data, self._head = self._head + data, None
+        elif not self._has_begun and b"\r\ncontent-length: " in data:
+            self._head, self._has_begun = data, True
+            return
+        self._has_begun = True
+        self._transport.write(data)
+
+
 class Connection(HttpToolsProtocol):
     """uvicorn's protocol, which by itself times only the pause between two requests."""
 
@@ -82,6 +101,8 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
+        if self.scope["method"] != "HEAD":
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
         self._head_bytes = 0
         self._expect(Awaited.BODY)
 
@@ -99,8 +120,12 @@ class Connection(HttpToolsProtocol):
         super().resume_writing()
         self._unread_for = 0
 
-    def timeout_keep_alive_handler(self) -> None:
-        """`tick` does this. After a freeze, uvicorn's timer would close on a request that had arrived."""
+    def on_response_complete(self) -> None:
+        """It sets no timer, since after a freeze that would close on a request that had arrived."""
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def tick(self) -> None:
         """Counts one second against the client, if it is the client's turn."""

@@ -8,8 +8,8 @@ from taskward.domain.limits import MIB
 # Marks a compressed reply. No JSON text starts with this letter.
 _COMPRESSED = "z"
 _COMPRESSED_SIZES = range(4096, 2 * MIB)
-# More than half of a small task's JSON is fields that hold nothing, and zlib takes longer to start than such a
-# task takes to write. So each of these runs becomes a control character, which JSON text never holds.
+# More than half of a small task's JSON is fields that hold nothing, and zlib takes longer to start than such
+# a task takes to write. So each of these runs becomes a control character, which JSON text never holds.
 # Stored replies depend on this list: add to its end, and change nothing.
 _RUNS = (
     ',"queue":"default","priority":"normal","contextId":null,"expiresAt":null,"runId":null,"dependsOn":[]',
