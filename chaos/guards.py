@@ -52,7 +52,9 @@ class LandingGuard(Guard):
     faults: Sequence[Shot] = ()
 
 
+_LOCK_FIRST = Patch("storage.database", "Database.writes_alone", removals.nothing)
 _NO_LOCK = [
+    _LOCK_FIRST,
     Patch("storage.dialects.postgresql", "Postgresql.begin_write", removals.take_no_lock),
     Patch("storage.transaction", "Transaction.next_event_id", removals.number_by_the_clock),
 ]
@@ -68,7 +70,7 @@ _GUARDS = [
         "durable-commit",
         "PostgreSQL's `synchronous_commit` is off",
         "stored",
-        [Patch("storage.dialects.postgresql", "Postgresql.begin_write", removals.commit_lazily)],
+        [_LOCK_FIRST, Patch("storage.dialects.postgresql", "Postgresql.begin_write", removals.commit_lazily)],
         ["stop PostgreSQL immediately"],
         "postgresql",
     ),

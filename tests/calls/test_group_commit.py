@@ -262,3 +262,14 @@ def test_a_commit_whose_outcome_is_unknown_is_not_run_again(world, monkeypatch):
 
     assert subjects(world) == list("abcde")
     assert all(isinstance(outcome.error, Unavailable) for outcome in outcomes)
+
+
+@pytest.mark.only("sqlite")
+def test_a_group_stops_short_once_it_has_read_a_groups_worth_of_large_tasks(world):
+    held = [world.task_in("Working", body="x" * 3_500_000) for _ in range(8)]
+    calls = [changing(world, "worker-1", task, "Completed") for task in held]
+
+    done = len(commit_together(world.database, calls, seconds=3600))
+
+    assert 0 < done < len(held)
+    assert [world.get(task).state for task in held] == ["Completed"] * done + ["Working"] * (len(held) - done)

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from taskward.domain.refusals import Unavailable
+from taskward.engine import writer as writer_module
 from taskward.engine.metrics import Metrics
 from taskward.engine.writer import Writer
 
@@ -61,5 +62,33 @@ def test_a_reply_does_not_wait_for_a_next_group_that_hangs(world):
         assert not second.done()
         go_on.set()
         assert await second
+
+    with_writer(world, test)
+
+
+def test_requests_that_come_while_a_group_waits_for_the_lock_share_its_commit(world):
+    asked = threading.Event()
+    write = world.database.write
+
+    async def test(writer):
+        with write():
+            world.database.write = lambda **options: asked.set() or write(**options)
+            first = writer.submit(lambda tx: tx, 0)
+            await asyncio.to_thread(asked.wait, 60)
+            late = writer.submit(lambda tx: tx, 0)
+        assert await first is await late
+
+    with_writer(world, test)
+
+
+def test_a_group_that_runs_out_of_time_commits_what_it_has_and_loses_none_of_the_rest(world, monkeypatch):
+    monkeypatch.setattr(writer_module, "_GROUP_SECONDS", -1)
+
+    async def test(writer):
+        with world.database.write():
+            waiting = [writer.submit(lambda tx, number=number: (number, tx), 0) for number in range(5)]
+        numbers, transactions = zip(*await asyncio.gather(*waiting), strict=True)
+        assert (numbers, len(set(transactions))) == ((0, 1, 2, 3, 4), 5)
+        assert (writer._waiting, writer._items) == ({}, 0)
 
     with_writer(world, test)

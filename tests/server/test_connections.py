@@ -9,6 +9,7 @@ import uvicorn
 from uvicorn.server import ServerState
 
 from harness.servers import ok, refused
+from taskward.server import connections
 from taskward.server.connections import HEAD_BYTES, SECONDS, Awaited, Connection
 
 pytestmark = pytest.mark.anyio
@@ -28,7 +29,8 @@ async def app(scope, receive, send):
         await asyncio.Event().wait()
     while (await receive()).get("more_body"):
         pass
-    await send({"type": "http.response.start", "status": 200})
+    sized = [(b"content-length", b"1")] if scope["path"] == "/sized" else []
+    await send({"type": "http.response.start", "status": 200, "headers": sized})
     await send({"type": "http.response.body", "body": b"x" * (4_000_000 if scope["path"] == "/large" else 1)})
 
 
@@ -130,3 +132,25 @@ def test_headers_have_a_limit(server):
     ok(server.admin.get("/v1/me", headers={"x-padding": "x" * (HEAD_BYTES - 1000)}))
     for size in (HEAD_BYTES, 8_000_000):
         refused(server.admin.get("/v1/me", headers={"x-padding": "x" * size}), 413, "too_large")
+
+
+async def test_only_so_many_large_heads_may_be_unfinished_at_once(connect, monkeypatch):
+    monkeypatch.setattr(connections, "_LARGE_HEADS", 1)
+    begun = b"GET / HTTP/1.1\r\nCookie: " + b"x" * 20_000
+    first, second = await connect(begun), await connect(begun)
+    assert second.socket.recv(12) == b"HTTP/1.1 503"
+
+    await first.send(b"\r\n\r\n")
+
+    assert first.socket.recv(12) == b"HTTP/1.1 200"
+    assert (await connect(begun)).is_open
+
+
+@pytest.mark.parametrize(("method", "ending"), [(b"GET", b"\r\n\r\nx"), (b"HEAD", b": 1\r\n\r\n")])
+async def test_a_short_reply_is_one_write(connect, monkeypatch, method, ending):
+    client, writes = await connect(b""), []
+    monkeypatch.setattr(client.connection.transport, "write", writes.append)
+
+    await client.send(method + b" /sized HTTP/1.1\r\n\r\n")
+
+    assert [each.startswith(b"HTTP/1.1 200") and each.endswith(ending) for each in writes] == [True]

@@ -142,11 +142,13 @@ def test_a_replica_frozen_while_it_is_sent_a_large_result_cannot_keep_the_write_
     batch = [BROADCAST | {"dependsOn": [str(n) for n in range(start, 1001, 2)]} for start in (1, 2)]
     waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = '{}'"
     with server.database.connect() as barrier:
-        # The replica takes the write lock, and its read of the tasks waits here until it is frozen.
         remote = replica.client(planner)
         ok(remote.get("/v1/tasks/1"))
-        barrier.execute("BEGIN; LOCK TABLE tasks")
-        stuck = Pending(remote, "POST", "/v1/tasks/batch", {"tasks": batch})
+        # Having met another writer, the replica takes the lock before it reads. Its read then waits here.
+        with server.database.write_lock():
+            stuck = Pending(remote, "POST", "/v1/tasks/batch", {"tasks": batch})
+            until(lambda: server.sql(waiting.format("advisory")), "the replica to wait for the lock")
+            barrier.execute("BEGIN; LOCK TABLE tasks")
         until(
             lambda: server.sql(
                 waiting.format("relation")

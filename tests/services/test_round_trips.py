@@ -6,21 +6,23 @@ import json
 import pytest
 
 from taskward.calls.group_commit import commit_together
-from taskward.calls.service import writes
+from taskward.calls.service import Idempotency, writes
 from taskward.domain.files import Upload
 from taskward.domain.identity.authority import Action
+from taskward.domain.identity.caller import token_hash
 from taskward.domain.messages import NewMessage
 from taskward.domain.refusals import invalid
 from taskward.domain.runs.run import TurnChange
 from taskward.domain.tasks.conversations import NewTarget
-from taskward.domain.tasks.requests import NewTask, TaskChange
+from taskward.domain.tasks.requests import NewTask, TaskChange, TokenRequest
+from taskward.repository.identity import directory
 from taskward.repository.tasks import chains
 from taskward.repository.tasks import tasks as task_store
 from taskward.services import files, messages
 from taskward.services.identity import agents
 from taskward.services.operations import transfer
 from taskward.services.runs import certificates, runs, turns
-from taskward.services.tasks import batches, blocks, conversations, tasks
+from taskward.services.tasks import batches, blocks, claims, conversations, tasks
 from taskward.storage.errors import SwapLost
 from tests.support.crowds import busy_run, change_all, check_flat, one_after_each, send_all, succeed, together
 from tests.support.crowds import working as in_work
@@ -245,9 +247,45 @@ def import_tasks(world, count):
     assert report.added == 2 * count
 
 
+def claim_large_tasks(world, count):
+    send_all(world, [{"body": "x" * 20_000}] * count)
+    yield
+    held = world.claim("worker-1", limit=count)
+    yield
+    assert len(held) == count
+
+
+def send_a_batch_again(world, count):
+    items = [world.call(tasks.send_task, "planner", NewTask(to="*", subject="work")) for _ in range(count)]
+    for number, item in enumerate(items):
+        item.idempotency = Idempotency(f"{count}-{number}", "the same")
+    first = succeed(world, batches.send_tasks, "planner", items)
+    yield
+    again = succeed(world, batches.send_tasks, "planner", items)
+    yield
+    assert again == first
+
+
+def send_with_each_tasks_own_token(world, count):
+    send_all(world, [{}] * count)
+    held, calls = world.claim("worker-1", limit=count), []
+    for task in held:
+        token = world.run(claims.issue_task_token, "worker-1", task.id, TokenRequest(fence=task.fence)).token
+        with world.database.read() as tx:
+            caller = directory.find_caller(tx, token_hash(token.encode()))
+        calls.append((tasks.send_task, caller, NewTask(to="*", subject="more", priority="low")))
+    world.register(f"new-{count}")
+    yield
+    together(world, calls)
+    yield
+
+
 @pytest.mark.parametrize(
     "case",
     [
+        claim_large_tasks,
+        send_a_batch_again,
+        send_with_each_tasks_own_token,
         complete_a_task_with_dependents,
         send_a_batch_with_dependencies,
         send_a_batch_in_a_run,

@@ -25,7 +25,7 @@ def check_flat(world, monkeypatch, case, many=30):
         with world.statements() as statements:
             next(steps)
         next(steps, None)
-        return [" ".join(sql.split())[:150] for sql, _ in statements if sql != "DISCARD PLANS"]
+        return [" ".join(sql.split())[:150] for sql, _ in statements]
 
     few, more = round_trips(4), round_trips(many)
     assert len(more) <= len(few), Counter(more).most_common(4)

@@ -168,10 +168,10 @@ class World:
         """Runs the action after whatever is read next, just before the write lock is asked for."""
         write = self.database.write
 
-        def interrupted():
+        def interrupted(**options):
             del self.database.write
             action()
-            return write()
+            return write(**options)
 
         self.database.write = interrupted
         yield

@@ -1,8 +1,10 @@
 """Whether a token is in force, and may ask for an action. Every service starts here."""
 
+from collections.abc import Sequence
+
 from taskward.domain.identity import authority
 from taskward.domain.identity.authority import Action
-from taskward.domain.identity.caller import Caller, TaskGrant
+from taskward.domain.identity.caller import Caller, TaskGrant, TurnGrant
 from taskward.domain.refusals import Refusal
 from taskward.repository.identity import directory
 from taskward.repository.runs import runs
@@ -29,6 +31,14 @@ def authorize(tx: Transaction, caller: Caller, action: Action) -> None:
     _check_grant(tx, caller, action)
     tx.presence.served(caller, tx.now)
     authority.require(caller, action)
+
+
+def preload(tx: Transaction, callers: Sequence[Caller]) -> None:
+    """Reads at once what `authorize` would read for each of these."""
+    directory.preload_tokens(tx, callers)
+    if grants := [caller.grant for caller in callers if caller.grant is not None]:
+        tasks.preload_light(tx, (each.task_id for each in grants if isinstance(each, TaskGrant)))
+        runs.preload_turns(tx, {each.turn_id for each in grants if isinstance(each, TurnGrant)})
 
 
 def grant_holds(tx: Transaction, caller: Caller, action: Action | None) -> bool:

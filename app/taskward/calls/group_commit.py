@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from taskward.calls import authorization
 from taskward.calls.service import Call, Loader
 from taskward.domain.limits import GROUP_BYTES
 from taskward.domain.refusals import Unavailable
@@ -79,6 +80,7 @@ def commit_together(
 def _attempt_each(
     tx: Transaction, jobs: Sequence[Job], wanted: Callable[[Job], bool], seconds: float | None
 ) -> list[Outcome]:
+    authorization.preload(tx, [job.caller for job in jobs if isinstance(job, Call)])
     prefetch(tx, jobs)
     outcomes, started, read_ahead = [], time.monotonic(), tx.cached_bytes
     for job in jobs:

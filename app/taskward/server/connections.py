@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from enum import Enum, auto
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -21,6 +21,8 @@ from taskward.web.problems import problem_reply
 from taskward.wire import Code
 
 HEAD_BYTES = 128 * 1024
+# Only this many connections may each hold an unfinished head of over this size.
+_LARGE_HEADS, _LARGE_HEAD_BYTES = 200, 16 * 1024
 # Each of these many bytes of a body makes up for one second of waiting.
 BODY_BYTES_A_SECOND = 100
 # Otherwise the kernel takes megabytes of a reply at once, and a slow reader seems not to read at all.
@@ -62,6 +64,8 @@ class _HeadWithBody:
 class Connection(HttpToolsProtocol):
     """uvicorn's protocol, which by itself times only the pause between two requests."""
 
+    _with_large_heads: ClassVar[set["Connection"]] = set()
+
     def __init__(self, *, most: int, **options: Any) -> None:
         super().__init__(**options)
         self._most = most
@@ -93,6 +97,17 @@ class Connection(HttpToolsProtocol):
             part, data = data[:room], data[room:]
             self._head_bytes += len(part)
             super().data_received(part)
+        if self._head_bytes > _LARGE_HEAD_BYTES and not self._refused:
+            self._with_large_heads.add(self)
+            if len(self._with_large_heads) > _LARGE_HEADS:
+                self._refuse(
+                    Refusal(Code.UNAVAILABLE, "Too many large headers are arriving. Try again shortly.")
+                )
+                self.transport.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._with_large_heads.discard(self)
+        super().connection_lost(exc)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -101,6 +116,7 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
+        self._with_large_heads.discard(self)
         if self.scope["method"] != "HEAD":
             self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
         self._head_bytes = 0

@@ -67,7 +67,8 @@ class Database:
         # Only for fairness among this process's threads. The database's lock is what makes writes safe.
         self._write_mutex = threading.Lock()
         self._writer: sa.Connection | None = None
-        self._writer_is_set_up = self._began_unlocked = False
+        self._writer_is_set_up = False
+        # The last event that this process knows of, and when it last saw that another had written.
         self._own_head: int | None = None
         self._shared_at = -math.inf
         self._directory: tuple[int, dict[Any, Any]] = (-1, {})
@@ -97,9 +98,10 @@ class Database:
             self.outages += 1
             raise Unavailable("the database is busy")
         try:
+            lock_late &= self.dialect.can_lock_late
             with self._writing(lock_late) as connection:
                 tx = self._transaction(connection, writable=True)
-                tx.buffer.lacks_lock = self._began_unlocked
+                tx.buffer.lacks_lock = lock_late
                 if self._own_head not in (None, tx.ledger.head):
                     self._shared_at = time.monotonic()
                 # Get the shared cache now, before this transaction's own writes can change what it reads.
@@ -191,8 +193,9 @@ class Database:
         if not self._writer_is_set_up:
             self.dialect.set_up_writer(connection)
             self._writer_is_set_up = True
-        self._began_unlocked = lock_late and self.dialect.begin_unlocked(connection)
-        if not lock_late:
+        if lock_late:
+            self.dialect.begin_unlocked(connection)
+        else:
             self.dialect.begin_write(connection)
 
     def _drop_writer(self) -> None:

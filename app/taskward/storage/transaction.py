@@ -2,8 +2,9 @@
 
 Read with `query`, and write with `stage` or `execute`. A query always sees every earlier write.
 
-Writers hold one lock, so nothing changes under a transaction. That lets it cache the rows that it has read
-(`row_cache`), and send many requests' rows together (`write_buffer`).
+Nothing changes under a transaction that commits: it holds the one write lock, or proves on taking it that
+nobody has written meanwhile. That lets it cache the rows that it has read (`row_cache`), and send many
+requests' rows together (`write_buffer`).
 """
 
 from collections import defaultdict

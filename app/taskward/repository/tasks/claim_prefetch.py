@@ -135,6 +135,9 @@ def _read(tx: Transaction, depths: Mapping[_Name, int], by_queue: bool) -> None:
             cached.setdefault(task_id, row)
     for shortlist in shortlists.values():
         shortlist.candidates.sort()
+        task_store.expect_large(
+            tx, {each.id: each.size for each in shortlist.candidates if each.size > LIGHT_BYTES}
+        )
         shortlist.last_read = shortlist.candidates[-1] if len(shortlist.candidates) >= depth else None
     _SHORTLISTS.entries(tx).update(shortlists)
 

@@ -1,6 +1,6 @@
 """Reads, inserts and swaps tasks by id."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -99,8 +99,13 @@ def preload_light(tx: Transaction, task_ids: Iterable[str]) -> None:
         rest = wanted.difference(cached)
         sizes = dict(CACHE.fetch_among(tx, _SIZES_BY_IDS, rest))
         cached.update(dict.fromkeys(rest.difference(sizes)))
-        _LARGE.entries(tx).update((task_id, sizes[task_id]) for task_id in named if task_id in sizes)
+        expect_large(tx, {task_id: sizes[task_id] for task_id in named if task_id in sizes})
         preload(tx, _next_large(tx, GROUP_BYTES - tx.cached_bytes))
+
+
+def expect_large(tx: Transaction, sizes: Mapping[str, int]) -> None:
+    """When `get` reads one of these, it reads the next few too."""
+    _LARGE.entries(tx).update(sizes)
 
 
 def _next_large(tx: Transaction, room: int) -> list[str]:

@@ -17,8 +17,15 @@ Columns = Mapping[str, ColumnElement[Any]]
 RowsToWrite = tuple[sa.Insert | sa.Update, str, Sequence[Row]]
 
 
+def long_texts(row: Row, longer_than: int) -> Row:
+    return {name: value for name, value in row.items() if isinstance(value, str) and len(value) > longer_than}
+
+
 class Dialect(ABC):
     """Connections run in autocommit, and each dialect opens and ends transactions with its own SQL."""
+
+    # Whether it has `begin_unlocked` and `lock_unless_overtaken`.
+    can_lock_late = False
 
     def __init__(self, lock_timeout: float) -> None:
         self.lock_timeout = lock_timeout
@@ -48,10 +55,9 @@ class Dialect(ABC):
     def begin_write(self, connection: sa.Connection) -> None:
         """Opens a transaction that holds the one write lock."""
 
-    def begin_unlocked(self, connection: sa.Connection) -> bool:
-        """Opens a write that will take the lock late, and says so. Or else it is `begin_write`."""
-        self.begin_write(connection)
-        return False
+    def begin_unlocked(self, connection: sa.Connection) -> None:
+        """Opens a write that reads one snapshot, and has yet to take the lock."""
+        raise NotImplementedError
 
     def lock_unless_overtaken(self, connection: sa.Connection) -> bool:
         """Takes the write lock, if it is free and nothing was committed since `begin_unlocked` first read."""

@@ -2,19 +2,18 @@
 
 import time
 from collections.abc import AsyncIterator, Sequence
-from functools import lru_cache
 from typing import Any, Final
 
 import sqlalchemy as sa
 import structlog
 from sqlalchemy.dialects import postgresql
 
+from taskward.storage.dialects import postgresql_rows
 from taskward.storage.dialects.dialect import Columns, Dialect, RowsToWrite
 from taskward.storage.dialects.expressions import JsonDocument
 from taskward.storage.dialects.postgresql_address import Options, describe
 from taskward.storage.dialects.postgresql_primary import PrimaryFinder
 from taskward.storage.errors import DatabaseRefused
-from taskward.storage.values import json_text
 
 log = structlog.get_logger()
 
@@ -39,11 +38,17 @@ _LOCK_UNLESS_OVERTAKEN: Final = (
     f"SELECT CASE WHEN pg_try_advisory_xact_lock({WRITE_LOCK})"
     " THEN txid_current() = txid_snapshot_xmin(txid_current_snapshot()) END"
 )
+# The usual method takes a second for the largest result. This one takes a tenth, where the server has it.
+_HAS_LZ4: Final = sa.text(
+    "SELECT count(*) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+)
 _LOCK_TIMED_OUT: Final = "55P03", "57014"
 
 
 class Postgresql(Dialect):
     """Everything is set for one transaction at a time, so PgBouncer can pool."""
+
+    can_lock_late = True
 
     def __init__(self, options: Options, lock_timeout: float) -> None:
         super().__init__(lock_timeout)
@@ -52,6 +57,7 @@ class Postgresql(Dialect):
         self._listen_failing = False
         self._planned_at = time.monotonic()
         self._writer_pid: int | None = None
+        self._compression = ""
         wait = max(1, round(lock_timeout * 1000))
         # The lock of a frozen replica is released before the replicas that wait for it give up.
         self._patience = max(1000, wait * 4 // 5)
@@ -124,9 +130,8 @@ class Postgresql(Dialect):
                 raise
             connection.exec_driver_sql(self._begin_write)
 
-    def begin_unlocked(self, connection: sa.Connection) -> bool:
+    def begin_unlocked(self, connection: sa.Connection) -> None:
         self._begin(connection, self._begin_unlocked)
-        return True
 
     def lock_unless_overtaken(self, connection: sa.Connection) -> bool:
         return bool(connection.exec_driver_sql(_LOCK_UNLESS_OVERTAKEN).scalar())
@@ -135,7 +140,7 @@ class Postgresql(Dialect):
         # A plan that was made while a table was small may be wrong for it now.
         if (now := time.monotonic()) - self._planned_at > _PLAN_SECONDS:
             self._planned_at, statements = now, f"{statements}; DISCARD PLANS"
-        connection.exec_driver_sql(statements)
+        connection.exec_driver_sql(statements + self._compression)
 
     def _end_frozen_holder(self, connection: sa.Connection) -> bool:
         """Says whether there was one. Its transaction, of which no caller has heard, is rolled back."""
@@ -155,6 +160,9 @@ class Postgresql(Dialect):
         if connection.scalar(sa.select(sa.func.pg_backend_pid())) == driver.info.backend_pid:
             driver.prepare_threshold = 2
             self._writer_pid = driver.info.backend_pid
+        self._compression = (
+            "; SET LOCAL default_toast_compression = lz4" if connection.scalar(_HAS_LZ4) else ""
+        )
 
     def lift_time_limits(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(
@@ -185,13 +193,7 @@ class Postgresql(Dialect):
         }
 
     def write_rows(self, connection: sa.Connection, writes: Sequence[RowsToWrite]) -> Sequence[int]:
-        writes_in_order = sorted(writes, key=lambda write: write[1])
-        together = _together(tuple(statement for statement, _, _ in writes_in_order), connection.dialect)
-        counts = connection.exec_driver_sql(
-            together, {name: json_text(rows) for _, name, rows in writes}
-        ).one()
-        by_name = {write[1]: count for write, count in zip(writes_in_order, counts, strict=True)}
-        return [by_name[name] for _, name, _ in writes]
+        return postgresql_rows.write(connection, writes)
 
     def has_search_index(self, connection: sa.Connection) -> bool:
         on_our_table = "indexrelid = to_regclass('search_index') AND indrelid = to_regclass('search')"
@@ -238,11 +240,3 @@ def _is_read_only(connection: Any) -> bool:
         not connection.closed
         and connection.pgconn.parameter_status(b"default_transaction_read_only") == b"on"
     )
-
-
-@lru_cache(maxsize=256)
-def _together(statements: tuple[sa.Insert | sa.Update, ...], dialect: sa.Dialect) -> str:
-    """One round trip for them all, since the write lock is held meanwhile."""
-    written = (statement.returning(sa.literal_column("1")).cte() for statement in statements)
-    counts = (sa.select(sa.func.count()).select_from(each).scalar_subquery() for each in written)
-    return str(sa.select(*counts).compile(dialect=dialect))

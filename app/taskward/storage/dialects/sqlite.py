@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from taskward.domain.refusals import Unavailable
-from taskward.storage.dialects.dialect import Columns, Dialect, Matching, Row, RowsToWrite
+from taskward.storage.dialects.dialect import Columns, Dialect, Matching, Row, RowsToWrite, long_texts
 from taskward.storage.dialects.sqlite_file import SqliteFile
 from taskward.storage.errors import DatabaseRefused
 from taskward.storage.values import json_text
@@ -120,7 +120,7 @@ class Sqlite(Dialect):
 
 def _write(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: Sequence[Row]) -> int:
     together = json_text(rows)
-    if len(together) <= _LONG_TEXT or not any(map(_long_texts, rows)):
+    if len(together) <= _LONG_TEXT or not any(long_texts(row, _LONG_TEXT) for row in rows):
         return connection.exec_driver_sql(_sql(statement), (together,)).rowcount
     return sum(_write_alone(connection, statement, row) for row in rows)
 
@@ -130,15 +130,11 @@ def _write_alone(connection: sa.Connection, statement: sa.Insert | sa.Update, ro
 
     SQLite copies a row's JSON once for each column, so a task's result of 3 MB would take 100 MB there.
     """
-    sql, long_texts = _sql(statement).replace("?", ":_rows"), _long_texts(row)
-    for name in long_texts:
+    sql, apart = _sql(statement).replace("?", ":_rows"), long_texts(row, _LONG_TEXT)
+    for name in apart:
         sql = sql.replace(f"json_extract(row_set.value, '$.{name}')", f":{name}")
-    rest = {name: value for name, value in row.items() if name not in long_texts}
-    return connection.exec_driver_sql(sql, {"_rows": json_text([rest]), **long_texts}).rowcount
-
-
-def _long_texts(row: Row) -> Row:
-    return {name: value for name, value in row.items() if isinstance(value, str) and len(value) > _LONG_TEXT}
+    rest = {name: value for name, value in row.items() if name not in apart}
+    return connection.exec_driver_sql(sql, {"_rows": json_text([rest]), **apart}).rowcount
 
 
 @lru_cache(maxsize=256)
