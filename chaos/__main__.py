@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import signal
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ _SEEDS = [1, 2]
 # A brief trial gets through few faults. With this seed the first are a freeze in a large result, a full disk,
 # a failover and a crash.
 _BRIEF_SEEDS = [10231]
+_BRIEF_LANDING_SEEDS = [3781]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
         type=int,
         nargs="+",
         metavar="N",
-        help="default: 1 2 for tasks, 1 for landings, or 10231 with --quick or --without",
+        help="default: 1 2 for tasks, and 1 for landings; 10231 and 3781 with --quick or --without",
     )
     add("--database", choices=DATABASES, help="default: both")
     add("--only", choices=_KINDS, help="the trials of one kind; default: both")
@@ -92,7 +94,7 @@ def _task_plans(arguments: argparse.Namespace) -> list[Plan]:
 def _landing_plans(arguments: argparse.Namespace) -> list[Plan]:
     brief = arguments.quick or arguments.without
     databases = [arguments.database] if arguments.database else DATABASES[: 1 if brief else None]
-    seeds = arguments.seed or (_BRIEF_SEEDS if brief else _SEEDS[:1])
+    seeds = arguments.seed or (_BRIEF_LANDING_SEEDS if brief else _SEEDS[:1])
     plans = [
         LandingPlan(seed, each, landings=arguments.landings, keep=arguments.keep)
         for seed in seeds
@@ -171,6 +173,7 @@ def main() -> None:
     # Either signal ends the trials' processes. SIGINT is set too, as a background job ignores it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    began = time.monotonic()
     try:
         trials = uvloop.run(run_all(plans, arguments.jobs or (2 if arguments.quick else 1)))
     except KeyboardInterrupt:
@@ -180,6 +183,7 @@ def main() -> None:
             print(f"\n{report.totals(of_tasks)}")
         if of_landings := [each for each in trials if isinstance(each.plan, LandingPlan)]:
             print(f"\n{report.landing_totals(of_landings)}")
+        print(f"\n{report.summary(trials, time.monotonic() - began)}")
     sys.exit(0 if all(each.passed for each in trials) else 1)
 
 

@@ -16,6 +16,8 @@ from chaos.history import Answer, History, Shown
 T = TypeVar("T")
 
 _DOUBLED = 0.1
+# After that a call goes to either replica, in case the one that it named has died.
+_TRIES_AT_ONE_PORT = 20
 
 
 class Page(Shown, Generic[T]):
@@ -124,7 +126,9 @@ class Api:
         tries, seconds, clock = 0, 2.0, asyncio.get_running_loop().time
         while True:
             tries, began = tries + 1, clock()
-            reply = await self.attempt(who, method, path, body, key, wait + seconds, port)
+            reply = await self.attempt(
+                who, method, path, body, key, wait + seconds, port if tries <= _TRIES_AT_ONE_PORT else 0
+            )
             if reply and reply.status < 500 and reply.status != 429:
                 self._history.counts["retries answered by a replay"] += reply.replayed and tries > 1
                 return Reply(reply.status, reply.body, key, reply.replayed, tries)

@@ -89,9 +89,9 @@ _GUARDS = [
     ),
     Guard(
         "parts-by-content",
-        "Stored replies share a large text with any other of about its size",
+        "Stored replies take any large text for any other",
         "whole",
-        [Patch("repository.idempotency.parts", "split", removals.name_texts_by_size)],
+        [Patch("repository.idempotency.parts", "split", removals.name_all_texts_alike)],
     ),
     Guard(
         "wait-for-completion",

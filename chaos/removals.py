@@ -29,15 +29,12 @@ def count_every_report(add: Part) -> Part:
     return counted
 
 
-def name_texts_by_size(split: Part) -> Part:
-    """Only whole strings get such a name, so that a replay is still JSON."""
+def name_all_texts_alike(split: Part) -> Part:
+    """Only whole strings get that name, so that a replay is still JSON."""
 
     def confused(*arguments: Any) -> Any:
         outline, parts = split(*arguments)
-        names = {
-            digest: f"{len(part).bit_length():032}" if part[0] == part[-1] == '"' else digest
-            for digest, part in parts.items()
-        }
+        names = {digest: "text" if part[0] == part[-1] == '"' else digest for digest, part in parts.items()}
         return [names.get(each, each) for each in outline], {names[each]: parts[each] for each in parts}
 
     return confused

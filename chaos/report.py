@@ -33,11 +33,16 @@ def describe(trial: Trial) -> str:
 def totals(trials: Sequence[Trial]) -> str:
     counts, faults = _summed(trials)
     kinds = ((f"  {kind}", count) for kind, count in sorted(faults.items()))
-    passed = sum(trial.passed for trial in trials)
-    summary = (
-        f"{passed} of {len(trials)} trials held, in {counts['tasks']:,} tasks and {faults.total():,} faults."
-    )
-    return "\n".join([_listed([*sorted(counts.items()), ("faults", faults.total()), *kinds]), summary])
+    return _listed([*sorted(counts.items()), ("faults", faults.total()), *kinds])
+
+
+def summary(trials: Sequence[Trial], seconds: float) -> str:
+    sizes = Counter[str]()
+    for trial in trials:
+        sizes[trial.plan.unit] += trial.verdict.counts[trial.plan.unit]
+    work = ", ".join(f"{count:,} {unit}" for unit, count in sizes.items())
+    held, faults = sum(trial.passed for trial in trials), _summed(trials)[1].total()
+    return f"{held} of {len(trials)} trials held: {work} and {faults:,} faults, in {seconds:,.0f} s."
 
 
 def landing_totals(trials: Sequence[Trial]) -> str:
