@@ -158,9 +158,12 @@ class World:
             seen.append((statement, parameters))
 
         sa.event.listen(self.database.engine, "before_cursor_execute", note)
+        # Otherwise a write of any other test in the cluster could make a group run twice.
+        self.database.writes_alone = lambda: False
         try:
             yield seen
         finally:
+            del self.database.writes_alone
             sa.event.remove(self.database.engine, "before_cursor_execute", note)
 
     @contextmanager

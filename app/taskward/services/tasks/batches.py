@@ -16,6 +16,7 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.limits import REPLY_BYTES
 from taskward.domain.refusals import Refusal
 from taskward.repository.tasks import tables as task_tables
+from taskward.repository.tasks import tasks as task_store
 from taskward.services import access
 from taskward.services.tasks import blocks
 from taskward.storage.row_cache import RowCache
@@ -62,7 +63,12 @@ def _replay_changes(
     return wire.Results(results)
 
 
-@writes(Action.CHANGE_TASK, replay=_replay_changes)
+def _named_tasks(caller: Caller, items: Sequence[Item]) -> list[str]:
+    return [item.args[0] for item in items if isinstance(item, Call)]
+
+
+# The tasks are read before the group begins, since a later query would wait for rows on their way.
+@writes(Action.CHANGE_TASK, prefetch={task_store.preload_light: _named_tasks}, replay=_replay_changes)
 def change_tasks(tx: Transaction, caller: Caller, items: Sequence[Item]) -> wire.Results:
     with blocks.Completions(tx) as completions:
         return wire.Results(
