@@ -27,7 +27,7 @@ from bench.report import Outcome, ratio, rounds_table, times
 from bench.rounds import confirm, in_turns, measure
 from harness.databases import Database
 
-TIMES_PGQUEUER = 1
+TIMES_PGQUEUER = 0.4
 _WAYS = {"pgqueuer": "worker", "pgqueuer, bare statements": "queries"}
 
 

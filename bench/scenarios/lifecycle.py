@@ -18,8 +18,8 @@ from bench.load import Plan, Round, Work
 from bench.report import Outcome, memory_under, peak_memory, ratio, rounds_table, share, times
 from bench.rounds import measure
 
-TIMES_THE_SDK = {"sqlite": 8, "postgresql": 5}
-SHARE_OF_FLOOR = {"sqlite": 0.30, "postgresql": 0.25}
+TIMES_THE_SDK = {"sqlite": 16, "postgresql": 10}
+SHARE_OF_FLOOR = {"sqlite": 0.55, "postgresql": 0.50}
 MEGABYTES = 150
 
 

@@ -1,16 +1,18 @@
 """The share of time that PostgreSQL's write lock is held, with one, two and four replicas.
 
 The lifecycle's clients are spread over the replicas, and a procedure in the database looks at `pg_locks` at
-random moments, 5 ms apart on average. The rounds of one row share their servers.
+random moments, 5 ms apart on average.
+The rounds of one row share their servers, and the rows take turns.
 
-The ceiling is the rate divided by the share held: what any number of replicas could reach if a lifecycle went
-on holding the lock this long. Where replicas compete for cores, a holder often waits for one, and so holds
-the lock longer.
+One replica takes the lock only to write. Several take it before they read, so between them they always hold
+it. Where replicas compete for cores, a holder often waits for one, and so holds the lock longer.
 """
 
 import asyncio
 import statistics
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import uvloop
@@ -19,11 +21,14 @@ from bench.clients import pairs
 from bench.connection import gathering
 from bench.contenders import Contender, contenders_of, deployment
 from bench.load import Plan, Round, drive
-from bench.report import Outcome, median_rate, rounds_table, table
-from bench.rounds import confirm
+from bench.report import Outcome, Target, median_rate, ratio, rounds_table, table, times
+from bench.rounds import confirm, in_turns
 from harness.databases import Database
 
-REPLICAS = (1, 2, 4)
+_ALONE = "1 replica"
+REPLICAS = {_ALONE: 1, "2 replicas": 2, "4 replicas": 4}
+TIMES_ONE = {"2 replicas": 0.9, "4 replicas": 0.75}
+MOST_HELD = 0.6
 
 # It runs in the database and sleeps at random, so that its samples are independent of the writers.
 # It commits after each, because an open snapshot would keep dead rows alive and slow the writers.
@@ -58,24 +63,42 @@ class _Lock(NamedTuple):
 def run(plan: Plan, databases: Sequence[str]) -> Outcome:
     if "postgresql" not in databases:
         return Outcome(["This scenario is about PostgreSQL alone."])
-    rounds, rows = {}, []
-    for count in REPLICAS:
-        name = "1 replica" if count == 1 else f"{count} replicas"
-        with deployment("postgresql", count) as servers:
+    samples: dict[str, list[_Lock]] = {name: [] for name in REPLICAS}
+    with ExitStack() as stack:
+        deployments = {
+            name: stack.enter_context(deployment("postgresql", count)) for name, count in REPLICAS.items()
+        }
+        replicas = {name: contenders_of(servers) for name, servers in deployments.items()}
+
+        def play(name: str) -> Round:
+            result, sample = uvloop.run(_round(replicas[name], deployments[name][0].database, plan))
+            samples[name].append(sample)
+            return result
+
+        for servers in deployments.values():
             servers[0].sql(_SAMPLER)
-            replicas = contenders_of(servers)
-            played = [uvloop.run(_round(replicas, servers[0].database, plan)) for _ in range(plan.rounds)]
-            rounds[name], samples = zip(*played, strict=True)
-            confirm((task for each in rounds[name] for task in each.ids), replicas[0].completed())
-        lock = _Lock(*map(statistics.median, zip(*samples, strict=True)))
-        if not lock.held:
-            raise RuntimeError("No advisory lock was ever seen held.")
-        rate = median_rate(rounds[name])
-        holds = (lock.held / lock.commits_a_second * 1000, lock.held / rate * 1000)
-        shares = [f"{lock.held:.0%}", f"{lock.waiting:.2f}"]
-        rows.append([name, *shares, *(f"{ms:.2f}" for ms in holds), f"{rate / lock.held:,.0f}"])
-    heading = ["The lock", "Held", "Writers waiting", "ms a commit", "ms a lifecycle", "Ceiling a second"]
-    return Outcome([rounds_table("Lifecycles a second", rounds), table(heading, rows)])
+        rounds = in_turns(plan, {name: partial(play, name) for name in REPLICAS})
+        for name, played in rounds.items():
+            confirm((task for each in played for task in each.ids), replicas[name][0].completed())
+    locks = {name: _Lock(*map(statistics.median, zip(*samples[name], strict=True))) for name in REPLICAS}
+    if not all(lock.held for lock in locks.values()):
+        raise RuntimeError("No advisory lock was ever seen held.")
+    heading = ["The lock", "Held", "Writers waiting", "ms a commit", "ms a lifecycle"]
+    rows = [_row(name, lock, median_rate(rounds[name])) for name, lock in locks.items()]
+    held = locks[_ALONE].held
+    targets = [
+        *(
+            times(f"{name} / {_ALONE}", ratio(rounds, name, _ALONE), least)
+            for name, least in TIMES_ONE.items()
+        ),
+        Target(f"The lock is held, {_ALONE}", f"{held:.0%}", f"{MOST_HELD:.0%} or less", held <= MOST_HELD),
+    ]
+    return Outcome([rounds_table("Lifecycles a second", rounds), table(heading, rows)], targets)
+
+
+def _row(name: str, lock: _Lock, rate: float) -> list[str]:
+    holds = (lock.held / lock.commits_a_second * 1000, lock.held / rate * 1000)
+    return [name, f"{lock.held:.0%}", f"{lock.waiting:.2f}", *(f"{ms:.2f}" for ms in holds)]
 
 
 async def _round(replicas: Sequence[Contender], database: Database, plan: Plan) -> tuple[Round, _Lock]:
