@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from taskward.domain.boards.boards import NewBoard, NewPost, NewTopic
+from taskward.domain.boards.ownership import BoardClaim, OwnershipRequest
 from taskward.domain.clock_steps import ClockStep
 from taskward.domain.identity.caller import AgentChange, Caller
 from taskward.domain.locks import LockRequest
@@ -19,7 +20,7 @@ from taskward.domain.transcripts import TaskBatch, TurnBatch
 from taskward.engine import sweeper
 from taskward.repository.outbox.outbox import Targets
 from taskward.services import clock_steps, locks, maintenance, messages, transcripts
-from taskward.services.boards import boards, posts
+from taskward.services.boards import board_claims, boards, posts
 from taskward.services.identity import agents
 from taskward.services.outbox import Channel, Fate
 from taskward.services.runs import certificates, runs, turns
@@ -206,6 +207,22 @@ def board_posts(world, count):
     made = together(world, [(posts.add_post, "planner", *each, "here") for each in asked * 2])
     yield
     assert made[:count] == made[count:]
+
+
+@case
+def board_claims_renewed(world, count):
+    board = world.run(boards.create_board, "planner", NewBoard(name=f"board-{count}")).name
+    asked = [BoardClaim.parse({"board": board, "taskKey": f"key-{number}"}) for number in range(count)]
+    first = together(world, [(board_claims.state_claim, "planner", each, None, "here") for each in asked])
+    topics = [each.picture.current[0].topic_id for each in first]
+    yield
+    pairs = [*zip(asked, topics, strict=True)] * 2
+    stated = together(world, [(board_claims.state_claim, "planner", *pair, "here") for pair in pairs])
+    yield
+    assert len(stated[-1].picture.history) == 3
+    assert stated[-1].picture == world.run(
+        posts.get_ownership, "planner", OwnershipRequest(task_key=asked[-1].task_key, board=board)
+    )
 
 
 @case

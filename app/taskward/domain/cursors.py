@@ -38,6 +38,10 @@ def advisory(page: Page[Item]) -> AdvisoryPage[Item]:
     return AdvisoryPage(page.items, page.next_cursor, page.has_more)
 
 
+def of_name(place: str) -> str:
+    return _encode(place)
+
+
 def of_numbers(place: Sequence[int]) -> str:
     return _encode(" ".join(map(str, place)))
 

@@ -100,7 +100,8 @@ class Documents(Generic[T]):
         limit: int,
     ) -> tuple[Sequence[T], bool]:
         """One page, bounded by the limit and by total size, and whether there are more."""
-        sizes = tx.query(sa.select(self._table.c.size).where(*conditions).order_by(order).limit(limit + 1))
+        size = self._table.c.get("size", sa.func.length(self._table.c.document).label("size"))
+        sizes = tx.query(sa.select(size).where(*conditions).order_by(order).limit(limit + 1))
         count = len(fitting(sizes, limit))
         return self.find(tx, conditions, order, count) if count else [], count < len(sizes)
 

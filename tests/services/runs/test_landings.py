@@ -13,7 +13,7 @@ from taskward.repository.operations import retention
 from taskward.services.operations import transfer
 from taskward.services.operations.repair import repair
 from taskward.services.runs import certificates, runs
-from taskward.services.tasks import tasks
+from taskward.services.tasks import batches, tasks
 from taskward.wire import Check, Landing
 from tests.support.landings import BASE, CHECK, PASSED, REPOSITORY, commit, landing
 from tests.support.services import World, refused
@@ -62,6 +62,22 @@ def test_landings_chain_and_the_certificate_names_them(world):
     assert certificate.repository == observation.repository == current(world, run).repository
     assert (certificate.repository.base, certificate.repository.head) == (BASE, commit(2))
     assert faults(current(world, run), certificate, done, []) == []
+
+
+@pytest.mark.rule
+def test_a_batch_of_landings_asks_twice_for_earlier_heads_and_never_moves_back(world, run):
+    complete(world, held(world, run), **landing(BASE, 1))
+    steps = [(1, 2), (2, 3), (3, 4), (4, 1), (4, 3), (4, 5)]
+    requests = [
+        TaskChange.parse({"state": "Completed", "fence": 1, **landing(commit(a), b)}) for a, b in steps
+    ]
+    items = [world.call(tasks.change_task, "worker-1", held(world, run).id, each) for each in requests]
+
+    with world.statements() as statements:
+        results = world.run(batches.change_tasks, "worker-1", items).results
+
+    assert [each.status for each in results] == [200, 200, 200, 422, 422, 200]
+    assert sum("FROM landings" in sql for sql, _ in statements) == 2
 
 
 @pytest.mark.rule

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -10,6 +11,7 @@ from taskward.domain.boards.boards import StoredPost, TopicPageRequest, searchab
 from taskward.domain.content import fold
 from taskward.domain.fields import CONTROL
 from taskward.domain.identity.caller import Caller
+from taskward.domain.limits import GROUP_BYTES
 from taskward.repository.boards.tables import board_members, boards, posts, search, topics
 from taskward.storage.conditions import Condition, equal_where_given, starts_or_ends_with
 from taskward.storage.dialects import Row, among
@@ -24,10 +26,28 @@ _ROLES_BY_BOARDS = sa.select(*board_members.c["board", "agent", "role"]).where(a
 # By `request_key`, the id of its post. It is a list, which is empty for a key that is unused.
 _REQUESTED = RowCache[str, list[str]](posts)
 _INDEX = RowWrite(search)
-_RECORDS_AT_ONCE = 500
+_FIRST_RECORDS, _LATER_RECORDS = 500, 10_000
+_WEIGHTS = (
+    sa.select(posts.c.task_key, sa.func.count(), sa.func.sum(posts.c.size))
+    .where(among(posts.c.task_key))
+    .group_by(posts.c.task_key)
+)
 # The index holds runs of three characters. A shorter query reads the texts, this many for each page.
 _SHORTEST_INDEXED = 3
 _MOST_SCANNED = 200_000
+
+
+@dataclass
+class _Said:
+    """The records on one key of one board, as far as they have been read."""
+
+    statements: list[wire.Statement] = field(default_factory=list)
+    through: int = 0
+    whole: bool = False
+
+
+# By a task key's digest and a board.
+_SAID = RowCache[tuple[str, str], _Said](posts)
 
 
 def _digest(task_key: str) -> str:
@@ -87,10 +107,12 @@ def _preload_roles(tx: Transaction, names: Iterable[str]) -> None:
     known.update(unread)
 
 
-def preload_topics(tx: Transaction, topic_ids: Collection[str]) -> None:
-    """Reads their boards' members too."""
+def preload_topics(tx: Transaction, topic_ids: Collection[str]) -> list[wire.Topic]:
+    """Reads their boards' members too, and returns those that it found."""
     _TOPICS.preload(tx, topic_ids)
-    _preload_roles(tx, (topic.board for topic in _TOPICS.already_read(tx, topic_ids)))
+    found = _TOPICS.already_read(tx, topic_ids)
+    _preload_roles(tx, (topic.board for topic in found))
+    return found
 
 
 def preload_posts(tx: Transaction, post_ids: Iterable[str]) -> None:
@@ -149,6 +171,16 @@ def get_post(tx: Transaction, post_id: str) -> StoredPost | None:
     return _POSTS.get(tx, post_id)
 
 
+def note_unused(tx: Transaction, author: str, request_id: str) -> None:
+    """For a request id that the server has just made up, so that `post_requested_as` need not ask."""
+    _REQUESTED.entries(tx).setdefault(f"{author} {request_id}", [])
+
+
+def preload_boards(tx: Transaction, names: Collection[str]) -> None:
+    _BOARDS.preload(tx, names)
+    _preload_roles(tx, names)
+
+
 def post_requested_as(tx: Transaction, author: str, request_id: str) -> StoredPost | None:
     preload_requests(tx, [(author, request_id)])
     return next(
@@ -159,6 +191,9 @@ def post_requested_as(tx: Transaction, author: str, request_id: str) -> StoredPo
 def add_post(tx: Transaction, entry: StoredPost) -> None:
     post = entry.post
     _POSTS.insert(tx, entry)
+    said = _SAID.entries(tx).get((_digest(entry.task_key), post.board)) if entry.task_key else None
+    if said and said.whole and entry.statement:
+        said.statements.append(entry.statement)
     if post.request_id:
         _REQUESTED.entries(tx)[f"{post.author} {post.request_id}"] = [post.id]
     _index(tx, post.sequence, post.board, post.topic_id, searchable(post.body, post.record), post_id=post.id)
@@ -177,15 +212,42 @@ def posts_before(
 
 
 def statements(tx: Transaction, caller: Caller, task_key: str, board: str | None) -> Iterator[wire.Statement]:
+    """Oldest first. A write reads each record of one board once, however often it asks."""
     about = [
         *equal_where_given(posts, task_key=_digest(task_key), board=board),
         _readable(caller, posts.c.board),
     ]
-    after, more = 0, True
-    while more:
-        entries, more = _POSTS.page(tx, [*about, posts.c.seq > after], posts.c.seq, _RECORDS_AT_ONCE)
-        yield from (entry.statement for entry in entries if entry.statement)
-        after = entries[-1].post.sequence if entries else after
+    said = _Said()
+    if tx.writable and board is not None and (caller.reads_everything or role_of(tx, board, caller.name)):
+        said = _SAID.entries(tx).setdefault((_digest(task_key), board), said)
+    yield from said.statements
+    while not said.whole:
+        # The first page is all that a plain claim reads.
+        limit = _LATER_RECORDS if said.through else _FIRST_RECORDS
+        entries, more = _POSTS.page(tx, [*about, posts.c.seq > said.through], posts.c.seq, limit)
+        said.whole = not more
+        said.through = entries[-1].post.sequence if entries else said.through
+        said.statements += (later := [entry.statement for entry in entries if entry.statement])
+        yield from later
+
+
+def preload_statements(tx: Transaction, wanted: Iterable[tuple[str, str]]) -> None:
+    """Takes pairs of a task key and a board. It reads the records of the keys that have few."""
+    known = _SAID.entries(tx)
+    unread = {(_digest(task_key), board) for task_key, board in wanted}.difference(known)
+    if len(unread) < 2:
+        return
+    few, room = {digest for digest, _ in unread}, GROUP_BYTES
+    for digest, count, size in tx.query_among(_WEIGHTS, few):
+        if count > _FIRST_RECORDS or (room := room - size) < 0:
+            few.remove(digest)
+    for digest, post_ids in _POSTS.preload_by(tx, posts.c.task_key, few).items():
+        entries = sorted(_POSTS.already_read(tx, post_ids), key=lambda entry: entry.post.sequence)
+        if len(entries) < len(post_ids):
+            continue  # One is damaged, which must fail only the requests that read it.
+        for board in (board for each, board in unread if each == digest):
+            own = [entry.statement for entry in entries if entry.statement and entry.post.board == board]
+            known[digest, board] = _Said(own, whole=True)
 
 
 def find(

@@ -14,6 +14,7 @@ from taskward.domain.spending.deferrals import account_of
 from taskward.repository.identity.tables import agents, tokens
 from taskward.repository.tasks.tables import queues
 from taskward.storage.dialects import among
+from taskward.storage.paging import fitting
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.tables import ledger
 from taskward.storage.transaction import Transaction
@@ -85,6 +86,13 @@ def after_a_miss(tx: Transaction, question: object) -> dict[str, Any]:
 def list_agents(tx: Transaction, after: str | None, limit: int) -> list[wire.Agent]:
     page = sa.select(agents).where(agents.c.name > (after or "")).order_by(agents.c.name).limit(limit)
     return [_agent(row) for row in tx.query(page)]
+
+
+def count_fitting(tx: Transaction, after: str | None, limit: int) -> tuple[int, bool]:
+    """How many of the next agents a page has room for, and whether there are more."""
+    later = sa.select(sa.func.length(agents.c.profile).label("size")).where(agents.c.name > (after or ""))
+    sizes = tx.query(later.order_by(agents.c.name).limit(limit + 1))
+    return (count := len(fitting(sizes, limit))), count < len(sizes)
 
 
 def active_by_name(tx: Transaction) -> dict[str, bool]:

@@ -93,7 +93,7 @@ def swap(tx: Transaction, old: Run, new: Run) -> None:
 
 def page(
     tx: Transaction, caller: Caller, wanted: RunPageRequest, before: int | None, limit: int
-) -> Sequence[Run]:
+) -> tuple[Sequence[Run], bool]:
     conditions = [] if before is None else [runs.c.seq < before]
     if wanted.state:
         conditions.append(runs.c.state.in_([state.value for state in wanted.state]))
@@ -103,7 +103,7 @@ def page(
         conditions.append(starts_or_ends_with(runs.c.id, wanted.short_id))
     if not caller.reads_everything:
         conditions.append(sa.or_(sa.false(), *in_a_run_of(tx, caller.name, runs.c.id)))
-    return _RUNS.find(tx, conditions, runs.c.seq.desc(), limit)
+    return _RUNS.page(tx, conditions, runs.c.seq.desc(), limit)
 
 
 def latest_closed(tx: Transaction, limit: int) -> Sequence[Run]:
@@ -188,6 +188,10 @@ def swap_turn(tx: Transaction, old: Turn, new: Turn) -> None:
 
 def turns_of(tx: Transaction, run_id: str, after: int, limit: int) -> Sequence[Turn]:
     return _TURNS.find(tx, [turns.c.run_id == run_id, turns.c.number > after], turns.c.number, limit)
+
+
+def turn_page(tx: Transaction, run_id: str, after: int, limit: int) -> tuple[Sequence[Turn], bool]:
+    return _TURNS.page(tx, [turns.c.run_id == run_id, turns.c.number > after], turns.c.number, limit)
 
 
 def get_certificate(tx: Transaction, certificate_id: str) -> wire.Certificate | None:

@@ -141,7 +141,7 @@ def of_run(tx: Transaction, run_id: str) -> Sequence[Handoff]:
 
 def page(
     tx: Transaction, caller: Caller, wanted: ReceiptPageRequest, before: int | None, limit: int
-) -> Sequence[Handoff]:
+) -> tuple[Sequence[Handoff], bool]:
     conditions = equal_where_given(
         handoffs,
         open=wanted.open,
@@ -159,4 +159,4 @@ def page(
     if not caller.reads_everything:
         party = handoffs.c.originator == caller.name, handoffs.c.holder == caller.name
         conditions.append(sa.or_(*party, *runs.in_a_run_of(tx, caller.name, handoffs.c.run_id)))
-    return _STORE.find(tx, conditions, handoffs.c.seq.desc(), limit)
+    return _STORE.page(tx, conditions, handoffs.c.seq.desc(), limit)

@@ -12,6 +12,7 @@ from taskward.domain.boards.ownership import BoardClaim, OwnershipRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller
 from taskward.domain.refusals import invalid
+from taskward.repository.boards import boards as board_store
 from taskward.services.boards import boards, posts
 from taskward.storage.transaction import Transaction
 from taskward.wire import board_claims as claiming
@@ -46,7 +47,13 @@ def find_topic(tx: Transaction, caller: Caller, request: BoardClaim) -> str | No
     return found
 
 
-@writes(Action.WRITE_BOARDS)
+def _preload(tx: Transaction, stated: list[tuple[BoardClaim, str | None]]) -> None:
+    board_store.preload_boards(tx, {request.board for request, _ in stated})
+    board_store.preload_topics(tx, [topic_id for _, topic_id in stated if topic_id])
+    board_store.preload_statements(tx, ((request.task_key, request.board) for request, _ in stated))
+
+
+@writes(Action.WRITE_BOARDS, prefetch={_preload: lambda caller, request, topic_id, *_: [(request, topic_id)]})
 def state_claim(
     tx: Transaction, caller: Caller, request: BoardClaim, own_topic_id: str | None, host: str
 ) -> Stated:
@@ -62,7 +69,10 @@ def state_claim(
         if (topic_id := topic_id or own_topic_id) is None:
             named = NewTopic.parse({"title": claiming.title_of(request.task_key)})
             topic_id = boards.create_topic(tx, caller, request.board, named).id
-        warnings += posts.add_post(tx, caller, topic_id, NewPost.parse(draft), host).warnings
+        post = NewPost.parse(draft)
+        if post.record and not post.request_id:
+            board_store.note_unused(tx, caller.name, post.record["request_id"])
+        warnings += posts.add_post(tx, caller, topic_id, post, host).warnings
     after = posts.get_ownership(tx, caller, asked)
     if standing == "held" and any(me.rival_ahead(after, each) for each in me.own(after)):
         standing = "behind"

@@ -1,7 +1,7 @@
 """Posts, and what is derived from them: search results, and who claims a task key."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from msgspec.structs import replace
 
@@ -33,11 +33,22 @@ _MOST_HITS = 100
 
 
 def _preload(tx: Transaction, posted: list[tuple[str, str, NewPost]]) -> None:
-    boards.preload_topics(tx, [topic_id for _, topic_id, _ in posted])
+    topics = {each.id: each for each in boards.preload_topics(tx, [topic_id for _, topic_id, _ in posted])}
     boards.preload_posts(tx, (request.reply_to for _, _, request in posted if request.reply_to))
-    boards.preload_requests(
-        tx, ((name, request.request_id) for name, _, request in posted if request.request_id)
-    )
+    requests, keys = [], []
+    for name, topic_id, request in posted:
+        # A record has not been checked yet, so its fields may be anything.
+        record = request.record or {}
+        if _is_text(request_id := request.request_id or record.get("request_id")):
+            requests.append((name, request_id))
+        if _is_text(task_key := record.get("task_key")) and topic_id in topics:
+            keys.append((task_key, topics[topic_id].board))
+    boards.preload_requests(tx, requests)
+    boards.preload_statements(tx, keys)
+
+
+def _is_text(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and value.isprintable()
 
 
 @writes(

@@ -132,10 +132,9 @@ def get_agent(tx: Transaction, caller: Caller, name: str) -> wire.Agent:
 
 @reads(Action.READ_AGENTS)
 def list_agents(tx: Transaction, caller: Caller, request: PageRequest) -> wire.Page[wire.Agent]:
-    found = directory.list_agents(tx, cursors.name(request.cursor), request.limit + 1)
-    return cursors.page_by_name(
-        [deferrals.as_of(each, tx.now) for each in found], request.limit, lambda agent: agent.name
-    )
+    count, more = directory.count_fitting(tx, after := cursors.name(request.cursor), request.limit)
+    found = [deferrals.as_of(each, tx.now) for each in directory.list_agents(tx, after, count)]
+    return wire.Page(found, cursors.of_name(found[-1].name) if more else None, more)
 
 
 def published(tx: Transaction, spelling: str) -> wire.Agent:

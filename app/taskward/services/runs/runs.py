@@ -127,9 +127,9 @@ def list_runs(tx: Transaction, caller: Caller, request: RunPageRequest) -> wire.
     if request.standing_by and caller.kind is Kind.OPERATOR and team_settings.get(tx, request.team or ""):
         tx.presence.note(str(request.team), STANDING_BY, tx.now)
     (before,) = cursors.numbers(request.cursor, 1) or (None,)
-    found = runs.page(tx, caller, request, before, request.limit + 1)
-    page = cursors.page_by_number(found, request.limit, lambda run: run.seq, Run.view)
-    return wire.Page(presence.with_absences(tx, page.items), page.next_cursor, page.has_more)
+    found, more = runs.page(tx, caller, request, before, request.limit)
+    shown = presence.with_absences(tx, [run.view() for run in found])
+    return cursors.page_by_numbers(shown, [found[-1].seq] if more else None)
 
 
 def _check_branch_free(tx: Transaction, run: Run, branch: str) -> None:

@@ -37,6 +37,7 @@ from taskward.wire.text.readable import readable_json
 _OBSERVED_MESSAGES = 50
 _OBSERVED_CLOSED_RECEIPTS = 20
 _KEPT_ANSWERS = 200
+_KEPT_TASKS = 100
 _GO_ON = "Act on what you know, then end your turn. The next starts when there is news."
 _ENDED = "The turn has been ended. Stop; the next starts when there is news."
 
@@ -65,13 +66,23 @@ def _replay_turn(tx: Transaction, caller: Caller, first: wire.OpenedTurn, *_: ob
     turn = runs.get_turn(tx, first.id)
     if turn is None or not turn.holds(tx.now):
         raise Refusal(Code.FENCED, "The turn that this key opened is over. Ask for the next with a new key.")
-    observed = replace(first.observation, messages=_messages(tx, run_log.stored(tx, first.run_id)))
+    run = run_log.stored(tx, first.run_id)
+    observed = replace(first.observation, messages=_messages(tx, run))
+    if not observed.tasks and run.progress.task_count > _KEPT_TASKS:
+        observed = replace(observed, tasks=_tasks(tx, run))
     return replace(first, token=secrets.issue_again(tx, first.id, first.id), observation=observed)
 
 
 def _kept_of(turn: wire.OpenedTurn | None) -> wire.OpenedTurn | None:
-    """What an idempotency key keeps: no token, and no messages, since those may be retracted later."""
-    return replace(turn, token="", observation=replace(turn.observation, messages=[])) if turn else None
+    """What an idempotency key keeps: no token, and no messages, since those may be retracted later.
+
+    A large run's tasks are left out too, or each of its turns would store them all again.
+    """
+    if turn is None:
+        return None
+    tasks = turn.observation.tasks
+    kept = replace(turn.observation, messages=[], tasks=tasks if len(tasks) <= _KEPT_TASKS else [])
+    return replace(turn, token="", observation=kept)
 
 
 @writes(
@@ -143,10 +154,8 @@ def observe(tx: Transaction, caller: Caller, run_id: str) -> wire.Observation:
 @reads(Action.READ_RUNS)
 def list_turns(tx: Transaction, caller: Caller, run_id: str, request: PageRequest) -> wire.Page[wire.Turn]:
     (after,) = cursors.numbers(request.cursor, 1) or (0,)
-    found = runs.turns_of(tx, access.load_run(tx, caller, run_id).id, after, request.limit + 1)
-    return cursors.page_by_number(
-        found, request.limit, lambda turn: turn.shown.number, lambda turn: turn.shown
-    )
+    found, more = runs.turn_page(tx, access.load_run(tx, caller, run_id).id, after, request.limit)
+    return cursors.page_by_numbers([turn.shown for turn in found], [found[-1].shown.number] if more else None)
 
 
 def note_reading(tx: Transaction, caller: Caller, task: Task) -> None:
@@ -248,7 +257,6 @@ def _count_polling(tx: Transaction, caller: Caller, turn: Turn) -> bool:
 
 def _observation(tx: Transaction, run: Run) -> wire.Observation:
     tx.effects.measure("observations", "given")
-    room = observation.room_for_each(run.progress.task_count)
     receipts = [aged(handoff, tx.now).receipt for handoff in handoffs.of_run(tx, run.id)]
     recent = len(receipts) - _OBSERVED_CLOSED_RECEIPTS
     members = filter(None, (directory.get_agent(tx, name) for name in run.team.members))
@@ -261,7 +269,7 @@ def _observation(tx: Transaction, run: Run) -> wire.Observation:
         require_check=run.team.require_check,
         operator=run.charter.created_by,
         members=[wire.Member(each.name, each.description, each.skills) for each in members if each.active],
-        tasks=[observation.observed(task, room) for task in runs.all_tasks(tx, run.id)],
+        tasks=_tasks(tx, run),
         receipts=[
             observation.brief(each) for number, each in enumerate(receipts) if each.open or number >= recent
         ],
@@ -272,6 +280,11 @@ def _observation(tx: Transaction, run: Run) -> wire.Observation:
         usage=money.shown(run.progress.spent),
         waits=presence.waits_among(tx, run.team.members),
     )
+
+
+def _tasks(tx: Transaction, run: Run) -> list[wire.ObservedTask]:
+    room = observation.room_for_each(run.progress.task_count)
+    return [observation.observed(task, room) for task in runs.all_tasks(tx, run.id)]
 
 
 def _messages(tx: Transaction, run: Run) -> list[wire.Message]:

@@ -92,10 +92,9 @@ def get_receipt(tx: Transaction, caller: Caller, handoff_id: str) -> wire.Receip
 @reads(Action.READ_RECEIPTS)
 def list_receipts(tx: Transaction, caller: Caller, request: ReceiptPageRequest) -> wire.Page[wire.Receipt]:
     (before,) = cursors.numbers(request.cursor, 1) or (None,)
-    found = handoffs.page(tx, caller, request, before, request.limit + 1)
-    return cursors.page_by_number(
-        found, request.limit, lambda h: h.seq, lambda h: rules.aged(h, tx.now).receipt
-    )
+    found, more = handoffs.page(tx, caller, request, before, request.limit)
+    shown = [rules.aged(each, tx.now).receipt for each in found]
+    return cursors.page_by_numbers(shown, [found[-1].seq] if more else None)
 
 
 def _load(tx: Transaction, caller: Caller, handoff_id: str) -> Handoff:

@@ -82,7 +82,7 @@ def _in_order(
     if wanted.standing in ("open", "paused"):
         return
     before, of_team = -after[1] if after[0] == _CLOSED else None, RunPageRequest(team=wanted.team)
-    while batch := runs.page(tx, caller, of_team, before, _READ_AT_ONCE):
+    while batch := runs.page(tx, caller, of_team, before, _READ_AT_ONCE)[0]:
         yield from (((_CLOSED, -run.seq), run) for run in batch if run.closed)
         before = batch[-1].seq
 
