@@ -336,3 +336,16 @@ def test_a_batch_of_timers_that_is_out_of_time_leaves_the_rest_to_the_next(world
     done = [sweeping.batch(lambda tx: [maintenance.expire]) for _ in range(5)]
 
     assert (done, sweeping.passed_over) == ([{"expire": 1}] * 4 + [None], set())
+
+
+@pytest.mark.rule
+def test_asking_whether_a_run_goes_on_does_not_read_one_more_task_after_each_expiry(world, monkeypatch):
+    monkeypatch.setattr(sweeper, "_HOLD_SECONDS", 10**9)
+    run = world.start_run()
+    send_all(world, [{"runId": run.id, "ttlSeconds": 60}] * 20 + [{"runId": run.id}] * 20)
+    world.advance(61)
+
+    with world.statements() as statements:
+        world.run_timers("expire")
+
+    assert sum("tasks.envelope" in sql for sql, _ in statements) == 2

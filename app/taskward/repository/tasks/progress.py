@@ -20,8 +20,11 @@ def preload(tx: Transaction, run_ids: Collection[str]) -> None:
 def work_goes_on(tx: Transaction, run_id: str) -> bool:
     """Whether the run can produce another fact without a decision by its coordinator."""
     # The oldest few nearly always settle it, so a large run is seldom read whole.
-    oldest = tasks.get_many(tx, tasks.live_ids(tx, run_id, _TRIED_FIRST))
-    if any(map(can_progress, oldest)) or handoffs.any_stopping_in_run(tx, run_id):
+    oldest = tasks.live_ids(tx, run_id, _TRIED_FIRST)
+    # Each ending brings one more task among them, which is not worth a query while another can progress.
+    if any(map(can_progress, tasks.already_read(tx, oldest))):
+        return True
+    if any(map(can_progress, tasks.get_many(tx, oldest))) or handoffs.any_stopping_in_run(tx, run_id):
         return True
     live = tasks.get_many(tx, tasks.live_ids(tx, run_id))
     if any(map(can_progress, live)):
