@@ -1,6 +1,8 @@
 """Many small requests of one kind in one commit, or many rows that are due, cost the round trips of a few."""
 
 from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -349,3 +351,18 @@ def test_asking_whether_a_run_goes_on_does_not_read_one_more_task_after_each_exp
         world.run_timers("expire")
 
     assert sum("tasks.envelope" in sql for sql, _ in statements) == 2
+
+
+@pytest.mark.rule
+def test_a_slow_first_row_does_not_use_up_the_time_of_its_batch(world, monkeypatch):
+    working(world, 4, ttlSeconds=60)
+    world.advance(61)
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(sweeper, "time", clock)
+
+    def expire(*args):
+        clock.monotonic = lambda: 10
+        return maintenance.expire.step(*args)
+
+    slow = replace(maintenance.expire, step=expire)
+    assert sweeper.Sweeper(world.database).batch(lambda tx: [slow]) == {"expire": 4}

@@ -90,8 +90,14 @@ class _Batch:
         """How much was done for the row. None if it is left for the next batch."""
         if subject in self._dealt_with.get((tx, name), ()):
             return 1
-        now, timer = time.monotonic(), self._timers[name]
-        # Each timer gets a first row, so that a long backlog of one can't starve the others.
-        if now - self._started.setdefault(tx, now) > _HOLD_SECONDS and subject != self.subjects[name][0]:
+        timer = self._timers[name]
+        if subject == self.subjects[name][0]:
+            # Each timer gets its first row, so that none starves. That row reads what the others share, so
+            # on a slow link it would use up their time.
+            began = time.monotonic()
+            done = timer.step(tx, subject, tx.now - timer.age)
+            self._started[tx] = self._started.get(tx, began) + time.monotonic() - began
+            return done
+        if time.monotonic() - self._started.setdefault(tx, time.monotonic()) > _HOLD_SECONDS:
             return None
         return timer.step(tx, subject, tx.now - timer.age)

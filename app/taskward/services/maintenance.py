@@ -11,6 +11,7 @@ from taskward.calls.timer import Timer, Timers, When
 from taskward.domain.events import about_task
 from taskward.domain.identity.caller import TaskGrant, TurnGrant
 from taskward.domain.names import RETRY, SWEEPER
+from taskward.domain.runs.alarms import is_alarm
 from taskward.domain.tasks import transitions
 from taskward.domain.tasks.handoffs import allows_overlap
 from taskward.repository import events
@@ -24,7 +25,7 @@ from taskward.repository.messages.tables import messages
 from taskward.repository.operations import retention
 from taskward.repository.runs import runs
 from taskward.repository.runs import tables as run_tables
-from taskward.repository.tasks import handoffs, tasks
+from taskward.repository.tasks import handoffs, progress, tasks
 from taskward.repository.tasks import tables as task_tables
 from taskward.services import locks as lock_service
 from taskward.services.runs import turns
@@ -108,6 +109,14 @@ def _check_tokens(tx: Transaction, token_ids: list[str], cutoff: datetime) -> li
     return list(callers)
 
 
+def _preload_expiries(tx: Transaction, task_ids: list[str]) -> None:
+    endings.preload_by_ids(tx, task_ids)
+    # The expiry of a coordinator's own deadline asks whether its run goes on.
+    progress.preload(
+        tx, {str(task.envelope.run_id) for task in tasks.already_read(tx, task_ids) if is_alarm(task)}
+    )
+
+
 def _reading(preload: Callable[[Transaction, list[str]], object]) -> AtOnce:
     def read(tx: Transaction, ids: list[str], cutoff: datetime) -> list[str]:
         preload(tx, ids)
@@ -124,7 +133,7 @@ def _add_for_many(name: str, at_once: AtOnce, rows: EachRow, when: When, age: ti
 # By a timer's name, what runs first for all of its rows that are due, so that none needs round trips of its
 # own. It returns the ids that it has dealt with, and the timer's function is called for the others.
 AT_ONCE: dict[str, AtOnce] = {
-    expire.name: _reading(endings.preload_by_ids),
+    expire.name: _reading(_preload_expiries),
     warn.name: _reading(tasks.preload_light),
     lapse.name: _reading(endings.preload_by_ids),
     end_delay.name: _reading(tasks.preload_light),
