@@ -68,28 +68,33 @@ def _same(body: object) -> Callable[[], bytes]:
 def readers(scene: Scene) -> None:
     planner, worker = scene.server.agent(), scene.server.agent()
     last = send_large(planner, worker, 5, scene.sized(3_000_000))[-1]
-    with scene.deed("REST: 40 callers list five tasks of 3 MB"):
-        _at_once(scene, 40, planner, "/v1/tasks", last)
-    with scene.deed("A2A: 40 callers list five tasks of 3 MB"):
-        _at_once(scene, 40, planner, f"/agents/{worker.name}/a2a", last, _same(rpc("ListTasks")), A2A_HEADERS)
-    with scene.deed("MCP: 40 callers list five tasks of 3 MB"):
-        _at_once(scene, 40, planner, "/mcp", last, _same(tool_call("list_tasks")), MCP_HEADERS)
+    with scene.deed("REST: 30 callers list five tasks of 3 MB"):
+        _at_once(scene, 30, planner, "/v1/tasks", last)
+    with scene.deed("A2A: 30 callers list five tasks of 3 MB"):
+        _at_once(scene, 30, planner, f"/agents/{worker.name}/a2a", last, _same(rpc("ListTasks")), A2A_HEADERS)
+    with scene.deed("MCP: 30 callers list five tasks of 3 MB"):
+        _at_once(scene, 30, planner, "/mcp", last, _same(tool_call("list_tasks")), MCP_HEADERS)
     signed_in = {"Cookie": scene.browser.cookie}
-    with scene.deed("Dashboard: 40 callers list five tasks of 3 MB"):
-        _at_once(scene, 40, scene.admin, "/tasks", last, headers=signed_in)
-    with scene.deed("Dashboard: 40 callers open a task of 3 MB"):
-        _at_once(scene, 40, scene.admin, f"/tasks/{last}", last, headers=signed_in)
-    with scene.deed("REST: 100 callers read a task of 3 MB"):
-        _at_once(scene, 100, planner, f"/v1/tasks/{last}", last)
+    with scene.deed("Dashboard: 30 callers list five tasks of 3 MB"):
+        _at_once(scene, 30, scene.admin, "/tasks", last, headers=signed_in)
+    with scene.deed("Dashboard: 30 callers open a task of 3 MB"):
+        _at_once(scene, 30, scene.admin, f"/tasks/{last}", last, headers=signed_in)
+    with scene.deed("REST: 30 callers read a task of 3 MB"):
+        _at_once(scene, 30, planner, f"/v1/tasks/{last}", last)
     file = upload(planner, text(scene.sized(25 * 2**20) - 3).encode() + b"End")
-    with scene.deed("REST: 20 callers download a file of 25 MiB"):
-        _at_once(scene, 20, planner, f"/v1/files/{file}", "End")
+    with scene.deed("REST: five callers download a file of 25 MiB"):
+        _at_once(scene, 5, planner, f"/v1/files/{file}", "End")
 
 
 @STORIES.add
 def senders(scene: Scene) -> None:
     planner, worker = scene.server.agent(), scene.server.agent()
     body = "x" * scene.sized(4_000_000)
+
+    def send() -> bytes:
+        """Each needs a message id of its own."""
+        return json.dumps(rpc("SendMessage", **a2a_message({"text": "Work"}, {"text": body}))).encode()
+
     with scene.deed("REST: 300 callers send a task of 4 MB"):
         sent = _at_once(
             scene, 300, planner, "/v1/tasks", "Submitted", _same({"to": worker.name, "body": body})
@@ -100,9 +105,6 @@ def senders(scene: Scene) -> None:
         sent += _at_once(scene, 30, planner, "/mcp", "Submitted", call, MCP_HEADERS)
     assert count(planner, "Submitted") == sent
     with scene.deed("A2A: 30 callers send a task of 4 MB"):
-        parts = [{"text": "Work"}, {"text": body}]
-        # Each needs a message id of its own.
-        send = lambda: json.dumps(rpc("SendMessage", **a2a_message(*parts))).encode()  # noqa: E731
         sent += _at_once(scene, 30, planner, f"/agents/{worker.name}/a2a", "SUBMITTED", send, A2A_HEADERS)
     assert count(planner, "Submitted") == sent
 

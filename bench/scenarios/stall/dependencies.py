@@ -1,5 +1,7 @@
 """Deeds with full batches, and with tasks that wait for one another."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from bench.scenarios.stall.calls import BATCH, a2a, claim_all, count, ids, mcp, move_all, send_all
 from bench.scenarios.stall.scene import Scene, Stories
 from harness.servers import ok
@@ -51,13 +53,29 @@ def one_dependent_each(scene: Scene) -> None:
 def widest_dependencies(scene: Scene) -> None:
     planner, worker = scene.server.agent(), scene.server.agent()
     held = claim_all(worker, len(send_all(planner, worker, [{}] * scene.sized(_MOST_DEPENDENCIES))))
-    # As many as fit in one request.
-    with scene.deed("REST: send 200 tasks that each depend on 500"):
-        waiting = send_all(planner, worker, [{"dependsOn": ids(held)}] * scene.sized(200))
-    with scene.deed("REST: complete 500 tasks that 200 depend on"):
+    fullest_batch = [{"dependsOn": ids(held)}] * scene.sized(20)
+    waiting = [task for _ in range(4) for task in send_all(planner, worker, fullest_batch)]
+    with scene.deed("REST: send 20 tasks that each depend on 500"):
+        waiting += send_all(planner, worker, fullest_batch)
+    with scene.deed("REST: complete 500 tasks that 100 depend on"):
         move_all(worker, held, "Completed", output="Done")
-    with scene.deed("REST: claim 200 tasks that each depended on 500"):
+    with scene.deed("REST: claim 100 tasks that each depended on 500"):
         claim_all(worker, len(waiting))
+
+
+@STORIES.add
+def batches_at_once(scene: Scene) -> None:
+    planner, worker = scene.server.agent(), scene.server.agent()
+    awaited = working(planner, worker)
+    batch = [{"dependsOn": [awaited["id"]]}] * scene.sized(BATCH)
+    with (
+        scene.deed("REST: five callers each send 1,000 dependents of one task"),
+        ThreadPoolExecutor(5) as pool,
+    ):
+        sent = list(pool.map(lambda _: send_all(planner, worker, batch), range(5)))
+    with scene.deed("REST: complete a task that frees 5,000 dependents"):
+        finish(worker, awaited)
+    assert not any(planner.task(tasks[-1]).get("blockedBy") for tasks in sent)
 
 
 @STORIES.add

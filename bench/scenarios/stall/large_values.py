@@ -158,5 +158,7 @@ def batch_of_calls(scene: Scene) -> None:
     planner, worker = scene.server.agent(), scene.server.agent()
     calls = [tool_call("send_task", to=worker.name, body=text(75_000)) for _ in range(scene.sized(50))]
     with scene.deed("MCP: send a batch of 50 calls of 75 kB"):
-        ok(planner.post("/mcp", json=calls, headers=MCP_HEADERS))
+        replies = ok(planner.post("/mcp", json=calls, headers=MCP_HEADERS))
+    refused = [each for each in replies if "error" in each or each["result"].get("isError")]
+    assert not refused, f"{len(refused)} calls were refused, the first with {refused[0]}"
     assert count(planner, "Submitted") == len(calls)

@@ -74,7 +74,8 @@ def delivered(scene: Scene) -> None:
     team = Team(scene.server)
     stopped = team.working()
     ok(team.admin.post(f"{task_path(stopped)}/handoffs", json={"action": "remove_from_scope"}), 201)
-    waiting = _send(team, [{}] * scene.sized(BATCH))
+    with scene.deed("REST: send 1,000 tasks in a run with an open receipt"):
+        waiting = _send(team, [{}] * scene.sized(BATCH))
     assert waiting[-1]["blockedBy"]
     receipt = receipt_of(team.admin, stopped)
     with scene.deed("REST: confirm a stop that 1,000 tasks wait for"):
