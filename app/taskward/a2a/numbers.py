@@ -1,5 +1,6 @@
 """A2A's data is protobuf's `Value`, which holds every number as a double, and writes 42 as 42.0."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -28,13 +29,16 @@ def exact(value: Any) -> Any:
 
 
 def _copy(value: Any, inexact: Callable[[int], Any], levels_left: int) -> Any:
+    """It shares whatever needs no change, since large data takes twenty times the memory of its text."""
     kind = type(value)
     if levels_left < 0:
         raise RecursionError
-    if kind is dict:
-        return {key: _copy(each, inexact, levels_left - 1) for key, each in value.items()}
-    if kind is list:
-        return [_copy(each, inexact, levels_left - 1) for each in value]
+    if (kind is dict or kind is list) and value:
+        parts = value.values() if kind is dict else value
+        copies = [_copy(each, inexact, levels_left - 1) for each in parts]
+        if all(map(operator.is_, copies, parts)):
+            return value
+        return dict(zip(value, copies, strict=True)) if kind is dict else copies
     if kind is int and abs(value) > EXACT:
         return inexact(value)
     return int(value) if kind is float and value.is_integer() and abs(value) <= EXACT else value

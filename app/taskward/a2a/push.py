@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 
-import msgspec
 import structlog
 
 from taskward.a2a import addresses
@@ -12,7 +11,7 @@ from taskward.engine.outbox import OutboxSender
 from taskward.engine.runtime import Runtime
 from taskward.services.outbox import Delivery
 from taskward.services.tasks.pushes import PUSHES
-from taskward.web import heavy_work, lazy_imports
+from taskward.web import lazy_imports
 
 log = structlog.get_logger()
 
@@ -35,9 +34,8 @@ class Pusher:
         webhooks = await lazy_imports.load("taskward.a2a.webhooks")
         key = (target.id, target.url, target.legacy, delivery.event_id)
         accepted = self._accepted.pop(key, 0)
-        values = heavy_work.values_in(msgspec.json.encode(delivery.content))
         try:
-            payloads = await heavy_work.run(values, webhooks.payloads, delivery.content, target)
+            payloads = await asyncio.to_thread(webhooks.payloads, delivery.content, target)
             async with asyncio.timeout(_SEND_SECONDS):
                 for payload in payloads[accepted:]:
                     await webhooks.post(target, payload, self._allow, self._resolve)
