@@ -3,9 +3,8 @@
 Each client makes a blocking A2A 1.0 send to an agent of its own. That agent's worker, on another connection,
 waits in a claim and completes the task over REST.
 
-A send costs about 2.5 times a lifecycle. The extra is the SDK's dispatcher, protobuf's JSON in pure Python
-both ways, and reading the history for the reply. So the interpreter limits Taskward on either database, while
-the SDK's server is quicker on PostgreSQL.
+So a send is a lifecycle, a wait, and one read of the task with its history, which sends that end together
+share. It is a plain send, which the server reads and answers without the SDK or protobuf.
 """
 
 from collections.abc import Sequence

@@ -7,9 +7,11 @@ import tracemalloc
 import weakref
 from itertools import takewhile
 
+import httpx
 import pytest
 
 from taskward.calls.service import reads
+from taskward.dashboard import rendering
 from taskward.domain.fields import PageRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.limits import MIB
@@ -19,7 +21,9 @@ from taskward.engine import memory as memory_module
 from taskward.engine.memory import Memory
 from taskward.engine.runtime import Runtime
 from taskward.engine.spool import Spool
+from taskward.server.app import create_app
 from taskward.server.large_replies import LargeReplies
+from taskward.services.dashboard import frame
 from taskward.services.tasks import tasks
 from taskward.web import bodies, heavy_work, streaming
 from taskward.web.bodies import ROOM, BodyReader, give_back_room
@@ -97,6 +101,46 @@ async def test_many_callers_of_one_list_leave_readers_for_the_others(world):
     finally:
         go_on.set()
     assert await pages == [True] * 30
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize(("limit", "at_once"), [(100, 6), (101, 2)])
+async def test_only_long_pages_are_read_two_at_a_time(world, limit, at_once):
+    runtime, together, inside = Runtime(world.database, admin_token="x" * 32), threading.Barrier(at_once), []
+
+    @reads(Action.READ_TASK)
+    def count(tx, caller, page):
+        inside.append(tx)
+        together.wait(20)
+        seen = len(inside)
+        together.wait(20)
+        inside.remove(tx)
+        return seen
+
+    pages = (runtime.run(world.call(count, "admin", PageRequest(limit=limit))) for _ in range(12))
+    assert await asyncio.gather(*pages) == [at_once] * 12
+
+
+@pytest.mark.only("sqlite")
+async def test_the_dashboard_reads_no_more_pages_than_it_is_rendering(world, monkeypatch):
+    runtime, go_on, read = Runtime(world.database, admin_token="x" * 32), threading.Event(), []
+    app, page = create_app(runtime), rendering.page
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+    async with runtime.running(), client:
+        link = await client.post("/v1/dashboard-links", headers={"authorization": f"Bearer {'x' * 32}"})
+        await client.get(link.json()["url"], follow_redirects=True)
+        monkeypatch.setattr(rendering, "page", lambda *a, **k: go_on.wait(60) and page(*a, **k))
+        run = runtime.run
+        runtime.run = lambda call: read.append(call.service) or run(call)
+        pages = asyncio.gather(*(client.get("/tasks") for _ in range(8)))
+        try:
+            async with asyncio.timeout(30):
+                while len(app.state.dashboard_turns._waiters or ()) + read.count(frame.frame) < 8:
+                    await asyncio.sleep(0.01)
+            assert read.count(frame.frame) == 3
+        finally:
+            go_on.set()
+        assert [each.status_code for each in await pages] == [200] * 8
 
 
 async def test_long_conversions_hold_up_no_shorter_one():

@@ -184,3 +184,10 @@ def test_a_batch_shares_the_limit_on_values_and_a_call_that_may_wait_is_small(wo
     wait = json.dumps(request("read_messages"))
     assert "result" in ok(worker.post("/mcp", content=wait + " " * 60_000))
     assert "taskward_read_messages" in error(worker.post("/mcp", content=wait + " " * 70_000), 413)["message"]
+
+
+@pytest.mark.rule
+def test_no_call_of_a_large_batch_is_refused_for_the_size_of_the_others(planner, worker):
+    calls = [request("send_task", to=worker.name, body="x" * 75_000) | {"id": n} for n in range(50)]
+    replies = ok(planner.post("/mcp", json=calls))
+    assert [reply.get("result", {}).get("isError") for reply in replies] == [False] * 50

@@ -1,5 +1,6 @@
 """Puts the dashboard's routes and assets into the application."""
 
+import asyncio
 from pathlib import Path
 
 from fastapi import FastAPI, Response
@@ -21,6 +22,8 @@ from taskward.dashboard.pages import (
     transcripts,
 )
 
+_PAGES_AT_ONCE = 3
+
 
 class _Assets(StaticFiles):
     def file_response(self, *args: object, **options: object) -> Response:
@@ -31,6 +34,7 @@ class _Assets(StaticFiles):
 
 
 def register(app: FastAPI) -> None:
+    app.state.dashboard_turns = asyncio.Semaphore(_PAGES_AT_ONCE)
     pages = (home, tasks, runs, agents, boards, texts, transcripts, changes, drawings, cost)
     for module in (*pages, live, route, sign_in):
         app.include_router(module.router)

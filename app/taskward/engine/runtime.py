@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import threading
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
@@ -38,8 +37,8 @@ R = TypeVar("R")
 
 # Connections that readers leave free, for the writer, the timers and the watcher.
 RESERVED_CONNECTIONS = 3
-# Of one kind of list. A page may take 16 MiB several times over, and must not take every reader either.
-_PAGES_AT_ONCE = 2
+# Not every list knows the size of its items beforehand, so few long pages of one kind are read at once.
+_LONG_PAGE, _LONG_PAGES_AT_ONCE = 100, 2
 _STOP_SECONDS = 1
 _TOO_SLOW = "too slow"
 _ADMIN = Caller(ADMIN, Kind.OPERATOR)
@@ -73,9 +72,9 @@ class Runtime:
         self._readers = ThreadPoolExecutor(readers, "reader")
         # A turn lasts until the loop has the result, so results don't pile up while the loop is busy.
         self._read_turns = asyncio.Semaphore(readers)
-        self._page_turns: dict[object, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(_PAGES_AT_ONCE)
-        )
+        # One kind of list, such as a slow search, must not take every reader.
+        self._page_turns: dict[tuple[object, bool], asyncio.Semaphore] = {}
+        self._pages_at_once = max(1, readers - 1)
         # The bytes that a read may fetch at once, and how many such reads run at a time.
         self._lanes: list[tuple[int | None, AbstractAsyncContextManager[None]]] = [
             (MIB, nullcontext()),
@@ -171,8 +170,14 @@ class Runtime:
         return await self.writer.submit(job, size)
 
     def _page_turn(self, job: object) -> AbstractAsyncContextManager[None]:
-        if isinstance(job, Call) and any(isinstance(each, PageRequest) for each in job.args):
-            return self._page_turns[job.service]
+        if isinstance(job, Call):
+            for each in job.args:
+                if isinstance(each, PageRequest):
+                    kind = (job.service, is_long := each.limit > _LONG_PAGE)
+                    if kind not in self._page_turns:
+                        at_once = _LONG_PAGES_AT_ONCE if is_long else self._pages_at_once
+                        self._page_turns[kind] = asyncio.Semaphore(at_once)
+                    return self._page_turns[kind]
         return nullcontext()
 
     async def _read_in_a_lane(self, job: Callable[[Transaction], R], deadline: float) -> R:

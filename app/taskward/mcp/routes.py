@@ -97,7 +97,9 @@ async def _answer_batch(http: RequestContext, messages: list[Any]) -> Response:
         return errors.reply(400, None, json_rpc.INVALID_REQUEST, detail)
     await _check_envelopes(http, messages)
     items = (_answer_item(http.for_item(number), message) for number, message in enumerate(messages))
-    bodies = [reply.body for reply in await asyncio.gather(*items) if reply.body]
+    # Each write is charged the whole request's size, so those of a large batch go one at a time. None waits.
+    replies = [await each for each in items] if http.size > _WAITING_BYTES else await asyncio.gather(*items)
+    bodies = [reply.body for reply in replies if reply.body]
     if not bodies:
         return Response(status_code=202)
     return Response(b"[%s]" % b",".join(bodies), media_type="application/json")

@@ -23,6 +23,7 @@ from taskward.engine.runtime import Runtime
 from taskward.home import Home, write_line
 from taskward.server.app import create_app
 from taskward.server.connections import Connection
+from taskward.server.garbage import Collector
 from taskward.server.settings import BadSettings, Settings
 from taskward.services.identity.agents import ensure_admin
 from taskward.services.identity.sessions import issue_link
@@ -63,6 +64,7 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._runtime, self._url = runtime, url
+        self._collector = Collector()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -77,6 +79,7 @@ class _Server(uvicorn.Server):
         log.info("serving", url=self._url, database=self._runtime.database.dialect.location)
 
     async def on_tick(self, counter: int) -> bool:
+        self._collector.tick()
         if counter % _TICKS_A_SECOND == 0:
             for connection in list(self.server_state.connections):
                 cast(Connection, connection).tick()

@@ -19,6 +19,17 @@ Fields = TypeVar("Fields", bound=fields.Request)
 
 async def render(session: BrowserSession, template: str, status: int = 200, **context: Any) -> Response:
     """Each `Call` in the context is replaced by its reply, all from one snapshot."""
+    async with turn(session):
+        return await _render(session, template, status, context)
+
+
+def turn(session: BrowserSession) -> asyncio.Semaphore:
+    """Hold it from reading a task until it is rendered, or large ones pile up behind the slower rendering."""
+    turns: asyncio.Semaphore = session.http.request.app.state.dashboard_turns
+    return turns
+
+
+async def _render(session: BrowserSession, template: str, status: int, context: dict[str, Any]) -> Response:
     calls = {name: value for name, value in context.items() if isinstance(value, Call)}
     frame, request = await session.http.run(frames.frame, calls), session.http.request
     shared = {

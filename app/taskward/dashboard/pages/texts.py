@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt
 from taskward import wire
 from taskward.dashboard import rendering
 from taskward.dashboard.browser_sessions import BrowserSession, SignedIn
-from taskward.dashboard.pages.frame import from_query, render
+from taskward.dashboard.pages.frame import from_query, render, turn
 from taskward.dashboard.text import cuts, files, formats, views
 from taskward.domain.fields import Request
 from taskward.services import files as stored_files
@@ -56,19 +56,23 @@ async def text_page(session: SignedIn) -> Response:
 
 @router.get("/texts/{kind:text}/{id:text}/raw")
 async def raw_text(session: SignedIn) -> Response:
-    return await _plain(await _value(session))
+    async with turn(session):
+        return await _plain(await _value(session))
 
 
 @router.get("/texts/{kind:text}/{id:text}/piece")
 async def piece_of_text(session: SignedIn) -> Response:
-    part, value = from_query(session, _Part, "origin", "start", "end", "seen"), await _value(session)
-    view = await asyncio.to_thread(views.piece, value, part.origin, cuts.Gap(part.start, part.end), part.seen)
+    part = from_query(session, _Part, "origin", "start", "end", "seen")
+    gap = cuts.Gap(part.start, part.end)
+    async with turn(session):
+        view = await asyncio.to_thread(views.piece, await _value(session), part.origin, gap, part.seen)
     return await render(session, "texts/piece", view=view, source=_source(session))
 
 
 @router.get("/tasks/{id:text}/output")
 async def whole_output(session: SignedIn) -> Response:
-    return await _plain((await session.http.run(tasks.get_task, session.http.path("id"))).output)
+    async with turn(session):
+        return await _plain((await session.http.run(tasks.get_task, session.http.path("id"))).output)
 
 
 @router.get("/files/{id:text}")
