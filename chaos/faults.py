@@ -280,6 +280,7 @@ _RARITY = {
     "coordinators": 2,
     "lock holders": 2,
 }
+_OF_THE_NETWORK = ("HTTP", "SQL", "distance")
 KINDS = [kind for series in _SERIES.values() for kind in series]
 
 
@@ -299,12 +300,24 @@ async def _deal(stage: Stage, series: str, kinds: list[str]) -> None:
     while True:
         for kind in random.sample(kinds, len(kinds)):
             await stage.rest(stage.plan.pause * _RARITY.get(series, 1) * random.uniform(0.3, 1.7))
+            if series in _OF_THE_NETWORK:
+                await _let_tasks_catch_up(stage)
             if stage.calm.is_set():
                 return
             began = clock()
             hit = await _SERIES[series][kind](stage, Random(random.random()))
             stage.history.faults[kind] += hit
             stage.note(f"{kind}: {'over' if hit else 'hit nothing'} after {clock() - began:.1f} s")
+
+
+async def _let_tasks_catch_up(stage: Stage) -> None:
+    """Waits a while if the faults are further on than the tasks. On a slow machine they would choke them."""
+    plan = stage.plan
+    for _ in range(40 if plan.strict else 0):
+        faults_done = min(stage.history.faults.total() / plan.faults, 1)
+        if stage.sent / plan.tasks >= faults_done - 0.05:
+            return
+        await stage.rest(0.25)
 
 
 async def _busy(stage: Stage, runners: Iterable[Runner], random: Random) -> subprocess.Popen[bytes] | None:

@@ -113,7 +113,7 @@ class Stage:
     def note(self, what: str) -> None:
         """Adds a line to the trial's own log, which is kept with those of the servers and runners."""
         with (self.folder / "faults.log").open("a") as log:
-            print(time.strftime("%H:%M:%S"), what, file=log)
+            print(time.strftime("%H:%M:%S"), f"{what} ({self.sent:,} tasks sent)", file=log)
 
     async def rest(self, seconds: float) -> None:
         """Sleeps, but not beyond the end of the faults."""
