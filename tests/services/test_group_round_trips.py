@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from taskward.calls.group_commit import commit_together
 from taskward.domain.boards.boards import NewBoard, NewPost, NewTopic
 from taskward.domain.boards.ownership import BoardClaim, OwnershipRequest
 from taskward.domain.clock_steps import ClockStep
@@ -366,3 +367,40 @@ def test_a_slow_first_row_does_not_use_up_the_time_of_its_batch(world, monkeypat
 
     slow = replace(maintenance.expire, step=expire)
     assert sweeper.Sweeper(world.database).batch(lambda tx: [slow]) == {"expire": 4}
+
+
+@pytest.mark.rule
+def test_timers_take_turns_with_one_to_a_transaction(world, monkeypatch):
+    monkeypatch.setattr(sweeper, "_HOLD_SECONDS", -1)
+    working(world, 2, ttlSeconds=60)
+    held_locks(world, 2)
+    world.advance(3601)
+    sweeping = sweeper.Sweeper(world.database)
+
+    done = [sweeping.batch(lambda tx: [maintenance.expire, maintenance.expire_lock]) for _ in range(4)]
+
+    assert done == [{"expire": 1}, {"expire_lock": 1}] * 2
+
+
+def test_a_lock_is_taken_over_in_the_commit_that_frees_it(world):
+    [lock] = held_locks(world, 1)
+    acquire = locks.acquire_lock, "worker-2", LockRequest(name=lock.name)
+    other = locks.acquire_lock, "worker-2", LockRequest(name="other")
+
+    *_, taken = together(world, [other, (locks.release_lock, "worker-1", lock.id), acquire])
+
+    assert world.sql("SELECT id FROM locks WHERE name = :name", name=lock.name) == [(taken.id,)]
+
+
+@pytest.mark.rule
+def test_a_deferral_holds_for_a_claim_of_the_same_commit(world):
+    held, _ = leased(world, [{}]), world.send()
+    request = TaskDeferral.parse({"reason": "usage limit", "seconds": 60, "fence": 1, "wholeAccount": True})
+    calls = [
+        (deferrals.defer_task, "worker-1", held[0].id, request),
+        (claims.claim, "worker-1", ClaimRequest()),
+    ]
+
+    deferred, claimed = commit_together(world.database, [world.call(*call) for call in calls])
+
+    assert (deferred.error, claimed.error.code) == (None, "account_waiting")

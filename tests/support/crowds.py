@@ -33,8 +33,10 @@ def check_flat(world, monkeypatch, case, many=30):
 
 def together(world, calls):
     """Commits the calls, each a service with its caller and arguments, as one group."""
+    commits = world.database.commits
     outcomes = commit_together(world.database, [world.call(*call) for call in calls])
     assert [error for _, error in outcomes if error] == []
+    assert world.database.commits == commits + 1, "the database refused the group, and it was halved"
     return [value for value, _ in outcomes]
 
 

@@ -1,8 +1,9 @@
 """Runs the timers that are due, a bounded batch at a time."""
 
+import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 import structlog
@@ -27,9 +28,11 @@ class Sweeper:
         # Rows whose timer failed. They are skipped, so that one bad row stops nothing else.
         self.passed_over: set[str] = set()
         self._unchanged: set[str] = set()
+        self._turns = itertools.count(1)
+        self._last_turn: dict[str, int] = {}
 
     def batch(self, choose: Callable[[Transaction], Iterable[Timer]]) -> Counter[str] | None:
-        """Counts what each chosen timer did. None if nothing was due, which takes no write lock to learn."""
+        """Counts what one of the chosen timers did. None if nothing was due, which needs no write lock."""
         with self._database.read() as tx:
             timers = {timer.name: timer for timer in choose(tx)}
             cutoffs = {name: (timer.due, tx.now - timer.age) for name, timer in timers.items()}
@@ -37,13 +40,14 @@ class Sweeper:
         if not found:
             self._unchanged.clear()
             return None
-        batch = _Batch(timers, found)
-        jobs = [partial(batch.at_once, name) for name in batch.subjects if name in AT_ONCE]
-        steps = [partial(batch.step, name, subject) for name, subject in found]
+        # The timers take turns, one to a transaction, since the round trips of all would add up.
+        name = min(dict(found), key=lambda each: self._last_turn.get(each, 0))
+        self._last_turn[name] = next(self._turns)
+        batch = _Batch(timers[name], [subject for each, subject in found if each == name])
+        jobs = [batch.at_once, *(partial(batch.step, subject) for subject in batch.subjects)]
         done: Counter[str] = Counter()
         # Whatever fails for many rows at once is tried for each alone, which finds the one at fault.
-        outcomes = commit_together(self._database, [*jobs, *steps])[len(jobs) :]
-        for (name, subject), outcome in zip(found, outcomes, strict=True):
+        for subject, outcome in zip(batch.subjects, commit_together(self._database, jobs)[1:], strict=True):
             if isinstance(outcome.error, Unavailable):
                 raise outcome.error
             if outcome.error is not None:
@@ -73,31 +77,23 @@ class Sweeper:
 
 
 class _Batch:
-    def __init__(self, timers: Mapping[str, Timer], found: Iterable[tuple[str, str]]) -> None:
-        self._timers = timers
-        self.subjects: dict[str, list[str]] = {}
-        for name, subject in found:
-            self.subjects.setdefault(name, []).append(subject)
-        # Both are by transaction, because a batch that the database refuses is run again in halves.
-        self._dealt_with: dict[tuple[Transaction, str], Collection[str]] = {}
+    def __init__(self, timer: Timer, subjects: list[str]) -> None:
+        self._timer, self.subjects = timer, subjects
+        # Both are by transaction, because a batch may be run again, whole or in halves.
+        self._dealt_with: dict[Transaction, Collection[str]] = {}
         self._started: dict[Transaction, float] = {}
 
-    def at_once(self, name: str, tx: Transaction) -> None:
-        cutoff = tx.now - self._timers[name].age
-        self._dealt_with[tx, name] = set(AT_ONCE[name](tx, self.subjects[name], cutoff))
+    def at_once(self, tx: Transaction) -> None:
+        if at_once := AT_ONCE.get(self._timer.name):
+            self._dealt_with[tx] = set(at_once(tx, self.subjects, tx.now - self._timer.age))
 
-    def step(self, name: str, subject: str, tx: Transaction) -> int | None:
+    def step(self, subject: str, tx: Transaction) -> int | None:
         """How much was done for the row. None if it is left for the next batch."""
-        if subject in self._dealt_with.get((tx, name), ()):
+        if subject in self._dealt_with.get(tx, ()):
             return 1
-        timer = self._timers[name]
-        if subject == self.subjects[name][0]:
-            # Each timer gets its first row, so that none starves. That row reads what the others share, so
-            # on a slow link it would use up their time.
-            began = time.monotonic()
-            done = timer.step(tx, subject, tx.now - timer.age)
-            self._started[tx] = self._started.get(tx, began) + time.monotonic() - began
-            return done
-        if time.monotonic() - self._started.setdefault(tx, time.monotonic()) > _HOLD_SECONDS:
+        if tx in self._started and time.monotonic() - self._started[tx] > _HOLD_SECONDS:
             return None
-        return timer.step(tx, subject, tx.now - timer.age)
+        done = self._timer.step(tx, subject, tx.now - self._timer.age)
+        # The first row reads what the others share, so on a slow link it would use up their time.
+        self._started.setdefault(tx, time.monotonic())
+        return done
