@@ -55,6 +55,15 @@ def send_a_batch_in_a_run(world, count):
     assert len(world.open_turn(run)[0].observation.tasks) > 0
 
 
+def send_a_batch_behind_an_open_stop(world, count):
+    run = world.start_run()
+    stopped = world.change("planner", world.task_in("Working", runId=run.id), "Canceled")
+    yield
+    sent = send_all(world, [{"runId": run.id}] * count)
+    yield
+    assert [block.id for block in sent[-1].blocked_by] == [stopped.handoff_id]
+
+
 def complete_a_batch_in_a_run(world, count):
     _, working, waiting = busy_run(world, count)
     yield
@@ -289,6 +298,7 @@ def send_with_each_tasks_own_token(world, count):
         complete_a_task_with_dependents,
         send_a_batch_with_dependencies,
         send_a_batch_in_a_run,
+        send_a_batch_behind_an_open_stop,
         complete_a_batch_in_a_run,
         cancel_a_batch_in_a_run,
         depend_on_what_others_have_claimed,

@@ -8,7 +8,7 @@ from functools import partial
 
 import structlog
 
-from taskward.calls.group_commit import commit_together
+from taskward.calls.group_commit import Job, commit_together
 from taskward.calls.timer import Timer
 from taskward.domain.refusals import Unavailable
 from taskward.services.maintenance import AT_ONCE
@@ -44,7 +44,7 @@ class Sweeper:
         name = min(dict(found), key=lambda each: self._last_turn.get(each, 0))
         self._last_turn[name] = next(self._turns)
         batch = _Batch(timers[name], [subject for each, subject in found if each == name])
-        jobs = [batch.at_once, *(partial(batch.step, subject) for subject in batch.subjects)]
+        jobs: list[Job] = [batch.at_once, *(partial(batch.step, subject) for subject in batch.subjects)]
         done: Counter[str] = Counter()
         # Whatever fails for many rows at once is tried for each alone, which finds the one at fault.
         for subject, outcome in zip(batch.subjects, commit_together(self._database, jobs)[1:], strict=True):

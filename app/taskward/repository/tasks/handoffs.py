@@ -92,6 +92,11 @@ def preload_chains(tx: Transaction, chain_ids: Iterable[str]) -> None:
     cached.update(unread)
 
 
+def note_new_chain(tx: Transaction, chain_id: str) -> None:
+    """It has no receipts yet, so nothing need ask."""
+    _IN_CHAIN.entries(tx)[chain_id] = {}
+
+
 def _in_chain(tx: Transaction, chain_id: str) -> dict[str, _Entry]:
     preload_chains(tx, [chain_id])
     return _IN_CHAIN.entries(tx)[chain_id]

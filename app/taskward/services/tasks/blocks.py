@@ -57,6 +57,8 @@ def behind_open_stops(tx: Transaction, task: Task) -> Task:
     """
     run_id = task.envelope.run_id
     stops = handoffs.open_ids_in_run(tx, run_id) if run_id else ()
+    if stops and task.envelope.link is None:
+        handoffs.note_new_chain(tx, task.envelope.chain_id)
     return task.marked(blocked_by=tuple(Block(HANDOFF, each) for each in stops)) if stops else task
 
 
