@@ -51,5 +51,6 @@ def test_a_caller_that_stops_reading_blocks_the_target(link):
     _, _, target = link
     target.settimeout(1)
 
+    # In pieces, since a time-out is for the whole of one call, which a busy machine would use up.
     with pytest.raises(TimeoutError):
-        target.sendall(bytes(64 * 2**20))
+        list(map(target.sendall, [bytes(2**16)] * 1024))
