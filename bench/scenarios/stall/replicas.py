@@ -2,13 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from psycopg import Connection
 
 from bench.scenarios.stall.calls import BATCH, count, send_large
 from bench.scenarios.stall.scene import Scene, Stories
 from harness.servers import Server
+from harness.waiting import until
 
 STORIES = Stories(only_on="postgresql")
 
@@ -18,6 +19,7 @@ _HOLDER = (
     "SELECT state, wait_event FROM pg_stat_activity WHERE datname = current_database()"
     " AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted)"
 )
+_WAITER = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
 
 
 @STORIES.add
@@ -29,19 +31,24 @@ def frozen_replica(scene: Scene) -> None:
         ThreadPoolExecutor() as pool,
         Server(scene.server.folder / "replica", scene.server.database.url) as replica,
         closing(replica.database.connect()) as database,
+        ExitStack() as frozen,
     ):
         asked = {"limit": BATCH, "leaseSeconds": 3600}
-        claim = pool.submit(replica.client(worker).post, "/v1/claims", json=asked)
+        # Only a replica that has met another writer takes the lock before it reads.
+        with replica.write_lock():
+            claim = pool.submit(replica.client(worker).post, "/v1/claims", json=asked)
+            until(lambda: database.execute(_WAITER).fetchone(), "the replica to wait for the lock")
+            frozen.enter_context(replica.frozen())
         # The replica runs a few milliseconds at a time, until it is caught.
-        while True:
+        while not _waits_to_send(database):
             assert not claim.done(), "the claim ended before PostgreSQL had to wait for the replica"
-            with replica.frozen():
-                if _waits_to_send(database):
-                    name = "Replica: freeze in a claim of 1,000 tasks of 15 kB (5 s more allowed)"
-                    with scene.deed(name, excused_seconds=_LOCK_TIMEOUT_SECONDS):
-                        pass
-                    break
+            frozen.close()
             time.sleep(0.002)
+            frozen.enter_context(replica.frozen())
+        name = "Replica: freeze in a claim of 1,000 tasks of 15 kB (5 s more allowed)"
+        with scene.deed(name, excused_seconds=_LOCK_TIMEOUT_SECONDS):
+            pass
+        frozen.close()
         assert count(planner, "Working") == (BATCH if claim.result().status_code == 200 else 0)
 
 
