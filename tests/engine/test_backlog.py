@@ -40,7 +40,7 @@ def test_a_heartbeat_passes_a_pile_of_batches_and_a_stream_of_heartbeats_starves
         backlog.add(beat)
         groups.append(backlog.take())
 
-    assert groups == [batches[:1], beats[:2], batches[1:2], beats[2:]]
+    assert groups == [beats[:1], batches[:1], beats[1:3], batches[1:2]]
 
 
 def test_after_a_group_that_ran_out_of_time_heartbeats_go_first_and_then_whoever_asks_least():

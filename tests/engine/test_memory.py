@@ -5,7 +5,7 @@ import gc
 import threading
 import tracemalloc
 import weakref
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import httpx
 import pytest
@@ -254,3 +254,13 @@ async def test_under_another_server_a_body_that_stalls_is_refused(world, monkeyp
     with pytest.raises(Unavailable):
         await BodyReader({}, receive, 2).read(runtime)
     assert await BodyReader({bodies.TIMED: True}, receive, 2).read(runtime) == b"{}"
+
+
+async def test_a_turn_of_the_loop_lets_only_a_few_large_bodies_go_on():
+    memory = Memory()
+    pacing = [asyncio.ensure_future(memory.pace()) for _ in range(100)]
+    done = [0]
+    while done[-1] < len(pacing):
+        await asyncio.sleep(0)
+        done.append(sum(each.done() for each in pacing))
+    assert max(after - before for before, after in pairwise(done)) == memory_module._PARTS_A_TURN

@@ -102,7 +102,8 @@ def prefetch(tx: Transaction, jobs: Sequence[object]) -> None:
             if (key := call.reply_key) is not None:
                 wanted[keys.preload].append(key)
     for loader, its_keys in wanted.items():
-        loader(tx, its_keys)
+        if its_keys:
+            loader(tx, its_keys)
 
 
 def attempt(tx: Transaction, job: Job) -> Outcome:

@@ -13,7 +13,8 @@ from taskward.domain.limits import GROUP_BYTES
 # A group holds the write lock against every other process, so it must stay short.
 GROUP_ITEMS = 1000
 _BYTES_AN_ITEM = GROUP_BYTES / GROUP_ITEMS
-_SMALL = 10
+# By their weights, in items.
+_SMALL, _LARGE = 10, 250
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +39,7 @@ class Entry:
 
 
 class Backlog:
-    """While all fit in one group, they go in the order in which they came.
+    """While all fit in one group and none is large, they go in the order in which they came.
 
     Otherwise every second group is for the oldest. The ones between are for small requests, so that a
     heartbeat never waits behind a pile of batches.
@@ -55,14 +56,15 @@ class Backlog:
         self._entries.append(entry)
 
     def take(self) -> list[Entry]:
-        small = _small_ones(self._entries) if self._crowded and not self._small_went_last else []
+        slow = self._crowded or any(entry.weight > _LARGE for entry in self._entries)
+        small = _small_ones(self._entries) if slow and not self._small_went_last else []
         self._small_went_last = bool(small)
         return self._remove(_fitting(small or self._entries, GROUP_ITEMS) or self._entries[:1])
 
     def top_up(self, group: list[Entry]) -> list[Entry]:
-        """More for a group that has not begun, unless they would have to overtake others."""
-        room = GROUP_ITEMS - sum(entry.weight for entry in group)
-        return [] if self._crowded else self._remove(_fitting(self._entries, room))
+        """More for a group that has not begun, unless they would overtake others or make it slow."""
+        room = min(_LARGE, GROUP_ITEMS - sum(entry.weight for entry in group))
+        return [] if self._crowded or self._small_went_last else self._remove(_fitting(self._entries, room))
 
     def put_back(self, entries: list[Entry]) -> None:
         """For those that their group had no time for."""

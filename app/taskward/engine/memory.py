@@ -14,6 +14,7 @@ _LARGEST_SHARE = 60 * MIB
 # Modest requests have extra room, so that they never wait behind the largest.
 _MODEST_SHARE, _MODEST_EXTRA = 2 * MIB, 32 * MIB
 _WAIT_SECONDS = 5
+_PARTS_A_TURN = 8
 
 
 class Memory:
@@ -24,6 +25,12 @@ class Memory:
         # The size of each temporary file, by the function that drops it. The longest unused is first.
         self._files: dict[Callable[[], None], int] = {}
         self._waiting: dict[asyncio.Future[None], int] = {}
+        self._pace = asyncio.Semaphore(_PARTS_A_TURN)
+
+    async def pace(self) -> None:
+        """Await it before each further part of a large body, so that a turn of the loop reads only a few."""
+        async with self._pace:
+            await asyncio.sleep(0)
 
     def buffer(self, size: int) -> bool:
         """Takes room for bytes on their way from or to a client. If there is none, they belong on disk."""

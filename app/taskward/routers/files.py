@@ -28,6 +28,7 @@ async def upload_file(http: Authenticated) -> Response:
             digest.update(data)
             spool.write(data)
             size += len(data)
+            await http.runtime.memory.pace()
         spool.keep()
         upload = Upload(digest.hexdigest(), size, media_type, partial(spool.parts, CHUNK_BYTES))
         http.fingerprint_body_as([upload.sha256, media_type])

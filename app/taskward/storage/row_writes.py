@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
-from taskward.storage.dialects import Columns, Dialect, Row
+from taskward.storage.dialects import KEY, Columns, Dialect, Row
 from taskward.storage.errors import SwapLost
 
 _numbers = itertools.count()
@@ -39,7 +40,9 @@ class RowWrite:
 
     def statement(self, dialect: Dialect) -> sa.Insert | sa.Update:
         if type(dialect) not in self._statements:
-            self._statements[type(dialect)] = self._build(dialect)
+            self._statements[type(dialect)] = self._build(
+                dialect.row_columns(self._carried, self.parameter), dialect
+            )
         return self._statements[type(dialect)]
 
     def merged(self, earlier: Row, later: Row) -> Row | None:
@@ -48,8 +51,28 @@ class RowWrite:
             return None
         return earlier | later | {old: earlier[old] for old in self.expects.values()}
 
-    def _build(self, dialect: Dialect) -> sa.Insert | sa.Update:
-        row = dialect.row_columns(self.columns or list(self.table.c), self.parameter)
+    def split(self, rows: list[Row], long_text: int) -> tuple[list[Row], list[Row]]:
+        """The rows that can travel together, and those that have a long text."""
+        long = {id(row): row for name in self._texts for row in rows if len(row.get(name) or "") > long_text}
+        return [row for row in rows if id(row) not in long] if long else rows, list(long.values())
+
+    def write_alone(self, connection: sa.Connection, dialect: Dialect, row: Row) -> int:
+        """In JSON a text is copied many times over: escaped, parsed, and by SQLite once for each column."""
+        plain = msgspec.to_builtins(row)
+        named = {each.name: sa.bindparam(f"row_{each.name}", type_=each.type) for each in self._carried}
+        values = {f"row_{name}": plain.get(name) for name in named}
+        counted = {"preserve_rowcount": True}
+        return connection.execute(self._build(named, dialect), values, execution_options=counted).rowcount
+
+    @cached_property
+    def _carried(self) -> Sequence[sa.Column[Any]]:
+        return self.columns or list(self.table.c)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [each.name for each in self._carried if type(each.type) is sa.Text and each.type is not KEY]
+
+    def _build(self, row: Columns, dialect: Dialect) -> sa.Insert | sa.Update:
         if self.update:
             return self.update(row)
         # Without a WHERE, SQLite takes ON CONFLICT for the start of a join.
@@ -66,8 +89,16 @@ class RowWrite:
 
 def send(connection: sa.Connection, dialect: Dialect, staged: Sequence[tuple[RowWrite, Row]]) -> None:
     for each in _rounds(staged):
-        writes = [(write.statement(dialect), write.parameter, rows) for write, rows in each.items()]
-        for (write, rows), changed in zip(each.items(), dialect.write_rows(connection, writes), strict=True):
+        together = {}
+        for write, rows in each.items():
+            short, long = write.split(rows, dialect.long_text)
+            if any(write.write_alone(connection, dialect, row) != 1 for row in long):
+                raise SwapLost(write.table.name)
+            if short:
+                together[write] = short
+        writes = [(write.statement(dialect), write.parameter, rows) for write, rows in together.items()]
+        counts = dialect.write_rows(connection, writes) if writes else []
+        for (write, rows), changed in zip(together.items(), counts, strict=True):
             if changed != len(rows):
                 raise SwapLost(write.table.name)
 

@@ -54,6 +54,7 @@ class BodyReader:
             values = _add(spool, start)
             del start
             while not self._all_read:
+                await runtime.memory.pace()
                 values += _add(spool, await self._next_part(limit, _REQUEST_LIMIT))
             if self._room is not None:
                 share = await runtime.memory.take(_COPIES * self.size + _VALUE_BYTES * values)

@@ -24,19 +24,17 @@ _SIGNS = tuple((run, chr(number)) for number, run in enumerate(_RUNS, 1))
 
 
 def packed(text: str) -> str:
-    if len(text) >= _COMPRESSED_SIZES.stop:
-        return text
-    for run, sign in _SIGNS:
-        text = text.replace(run, sign)
-    if len(text) not in _COMPRESSED_SIZES:
-        return text
-    return _COMPRESSED + base64.b64encode(zlib.compress(text.encode(), level=1)).decode()
+    if len(text) in _COMPRESSED_SIZES:
+        return _COMPRESSED + base64.b64encode(zlib.compress(text.encode(), level=1)).decode()
+    if len(text) < _COMPRESSED_SIZES.start:
+        for run, sign in _SIGNS:
+            text = text.replace(run, sign)
+    return text
 
 
 def unpacked(stored: str) -> str:
-    text = (
-        zlib.decompress(base64.b64decode(stored[1:])).decode() if stored.startswith(_COMPRESSED) else stored
-    )
+    if stored.startswith(_COMPRESSED):
+        return zlib.decompress(base64.b64decode(stored[1:])).decode()
     for run, sign in _SIGNS:
-        text = text.replace(sign, run)
-    return text
+        stored = stored.replace(sign, run)
+    return stored

@@ -18,7 +18,8 @@ def split(text: str, reply: object) -> tuple[list[str], dict[str, str]]:
         return [text], {}
     outline, parts, done = [], {}, 0
     for part in _parts_of(reply):
-        if (start := text.find(part, done)) >= 0:
+        start = done if text.startswith(part, done) else text.find(part, done)
+        if start >= 0:
             digest = hashlib.sha256(part.encode()).hexdigest()[:32]
             outline += [text[done:start], digest]
             parts[digest], done = part, start + len(part)

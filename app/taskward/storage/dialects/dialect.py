@@ -17,15 +17,13 @@ Columns = Mapping[str, ColumnElement[Any]]
 RowsToWrite = tuple[sa.Insert | sa.Update, str, Sequence[Row]]
 
 
-def long_texts(row: Row, longer_than: int) -> Row:
-    return {name: value for name, value in row.items() if isinstance(value, str) and len(value) > longer_than}
-
-
 class Dialect(ABC):
     """Connections run in autocommit, and each dialect opens and ends transactions with its own SQL."""
 
     # Whether it has `begin_unlocked` and `lock_unless_overtaken`.
     can_lock_late = False
+    # A row with a longer text is written alone, and not as JSON.
+    long_text = 256 * 1024
 
     def __init__(self, lock_timeout: float) -> None:
         self.lock_timeout = lock_timeout

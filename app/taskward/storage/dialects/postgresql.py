@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import AsyncIterator, Sequence
+from functools import lru_cache
 from typing import Any, Final
 
 import sqlalchemy as sa
 import structlog
 from sqlalchemy.dialects import postgresql
 
-from taskward.storage.dialects import postgresql_rows
+from taskward.domain.limits import MIB
 from taskward.storage.dialects.dialect import Columns, Dialect, RowsToWrite
 from taskward.storage.dialects.expressions import JsonDocument
 from taskward.storage.dialects.postgresql_address import Options, describe
 from taskward.storage.dialects.postgresql_primary import PrimaryFinder
 from taskward.storage.errors import DatabaseRefused
+from taskward.storage.values import json_text
 
 log = structlog.get_logger()
 
@@ -49,6 +51,8 @@ class Postgresql(Dialect):
     """Everything is set for one transaction at a time, so PgBouncer can pool."""
 
     can_lock_late = True
+    # A row that goes alone costs a round trip, so a group must have room for only a few.
+    long_text = 2 * MIB
 
     def __init__(self, options: Options, lock_timeout: float) -> None:
         super().__init__(lock_timeout)
@@ -193,7 +197,13 @@ class Postgresql(Dialect):
         }
 
     def write_rows(self, connection: sa.Connection, writes: Sequence[RowsToWrite]) -> Sequence[int]:
-        return postgresql_rows.write(connection, writes)
+        writes_in_order = sorted(writes, key=lambda write: write[1])
+        together = _together(tuple(statement for statement, _, _ in writes_in_order), connection.dialect)
+        counts = connection.exec_driver_sql(
+            together, {name: json_text(rows) for _, name, rows in writes}
+        ).one()
+        by_name = {write[1]: count for write, count in zip(writes_in_order, counts, strict=True)}
+        return [by_name[name] for _, name, _ in writes]
 
     def has_search_index(self, connection: sa.Connection) -> bool:
         on_our_table = "indexrelid = to_regclass('search_index') AND indrelid = to_regclass('search')"
@@ -240,3 +250,11 @@ def _is_read_only(connection: Any) -> bool:
         not connection.closed
         and connection.pgconn.parameter_status(b"default_transaction_read_only") == b"on"
     )
+
+
+@lru_cache(maxsize=256)
+def _together(statements: tuple[sa.Insert | sa.Update, ...], dialect: sa.Dialect) -> str:
+    """One round trip for them all, since the write lock is held meanwhile."""
+    written = (statement.returning(sa.literal_column("1")).cte() for statement in statements)
+    counts = (sa.select(sa.func.count()).select_from(each).scalar_subquery() for each in written)
+    return str(sa.select(*counts).compile(dialect=dialect))

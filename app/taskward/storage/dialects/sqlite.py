@@ -11,12 +11,10 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from taskward.domain.refusals import Unavailable
-from taskward.storage.dialects.dialect import Columns, Dialect, Matching, Row, RowsToWrite, long_texts
+from taskward.storage.dialects.dialect import Columns, Dialect, Matching, RowsToWrite
 from taskward.storage.dialects.sqlite_file import SqliteFile
 from taskward.storage.errors import DatabaseRefused
 from taskward.storage.values import json_text
-
-_LONG_TEXT = 256 * 1024
 
 
 class Sqlite(Dialect):
@@ -65,7 +63,10 @@ class Sqlite(Dialect):
         return sqlite.insert(table)
 
     def write_rows(self, connection: sa.Connection, writes: Sequence[RowsToWrite]) -> Sequence[int]:
-        return [_write(connection, statement, rows) for statement, _, rows in writes]
+        return [
+            connection.exec_driver_sql(_sql(statement), (json_text(rows),)).rowcount
+            for statement, _, rows in writes
+        ]
 
     def has_search_index(self, connection: sa.Connection) -> bool:
         return sa.inspect(connection).has_table("search_index")
@@ -116,25 +117,6 @@ class Sqlite(Dialect):
                 copy.execute("PRAGMA journal_mode=DELETE")
         except sqlite3.Error as error:
             raise DatabaseRefused(f"Could not copy {self.location}: {error}.") from None
-
-
-def _write(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: Sequence[Row]) -> int:
-    together = json_text(rows)
-    if len(together) <= _LONG_TEXT or not any(long_texts(row, _LONG_TEXT) for row in rows):
-        return connection.exec_driver_sql(_sql(statement), (together,)).rowcount
-    return sum(_write_alone(connection, statement, row) for row in rows)
-
-
-def _write_alone(connection: sa.Connection, statement: sa.Insert | sa.Update, row: Row) -> int:
-    """Gives each long text a parameter of its own.
-
-    SQLite copies a row's JSON once for each column, so a task's result of 3 MB would take 100 MB there.
-    """
-    sql, apart = _sql(statement).replace("?", ":_rows"), long_texts(row, _LONG_TEXT)
-    for name in apart:
-        sql = sql.replace(f"json_extract(row_set.value, '$.{name}')", f":{name}")
-    rest = {name: value for name, value in row.items() if name not in apart}
-    return connection.exec_driver_sql(sql, {"_rows": json_text([rest]), **apart}).rowcount
 
 
 @lru_cache(maxsize=256)
