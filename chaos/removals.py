@@ -34,7 +34,9 @@ def name_all_texts_alike(split: Part) -> Part:
 
     def confused(*arguments: Any) -> Any:
         outline, parts = split(*arguments)
-        names = {digest: "text" if part[0] == part[-1] == '"' else digest for digest, part in parts.items()}
+        names = {
+            digest: "text" if part[0] == part[-1] == ord('"') else digest for digest, part in parts.items()
+        }
         return [names.get(each, each) for each in outline], {names[each]: parts[each] for each in parts}
 
     return confused

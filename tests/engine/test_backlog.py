@@ -53,6 +53,20 @@ def test_after_a_group_that_ran_out_of_time_heartbeats_go_first_and_then_whoever
     assert backlog.take() == [beat, other, *slow[1:]]
 
 
+def test_a_caller_whose_small_request_was_slow_waits_with_the_large_until_one_has_been_quick():
+    backlog = Backlog()
+    backlog.note([entry("worker-2"), entry("worker-1")], was_slow=True)
+    note, beat, other = entry("worker-1"), entry("worker-1", claims.heartbeat), entry("worker-2")
+    for each in (note, other, beat):
+        backlog.add(each)
+    assert [backlog.take(), backlog.take()] == [[beat, other], [note]]
+
+    backlog.note([note], was_slow=False)
+    for each in (note, other):
+        backlog.add(each)
+    assert backlog.take() == [note, other]
+
+
 def test_latecomers_join_a_group_only_as_far_as_they_fit():
     backlog = backlog_of([entry(items=GROUP_ITEMS - 1)])
     group, late = backlog.take(), [entry(), entry()]

@@ -197,6 +197,13 @@ def test_the_keys_of_a_growing_task_share_its_bulk_and_each_gets_its_own_reply(
         assert (again.status_code, again.content) == (200, first.content)
 
 
+def test_a_large_reply_is_replayed_whole_though_its_characters_take_several_bytes(planner, worker, key):
+    task = ok(worker.move(planner.submit(worker), "Working"))
+    change = {"artifacts": [{"name": "log", "mediaType": "text/plain", "text": "é漢🚀\x00" * 9000}]}
+    first, again = (worker.patch(task_path(task), json=change, headers=key) for _ in range(2))
+    assert (ok(first), again.headers["idempotent-replayed"]) == (ok(again), "true")
+
+
 def test_a_shared_part_lasts_as_long_as_its_last_key_and_then_goes(clocked_server, key):
     planner, worker = clocked_server.agent(), clocked_server.agent()
     body, early = {"to": worker.name, "body": noise(9000)}, {"Idempotency-Key": "early"}

@@ -14,6 +14,7 @@ from taskward.domain.messages import NewMessage
 from taskward.domain.refusals import invalid
 from taskward.domain.runs.run import TurnChange
 from taskward.domain.tasks.conversations import NewTarget
+from taskward.domain.tasks.handoffs import StopReport
 from taskward.domain.tasks.requests import NewTask, TaskChange, TokenRequest
 from taskward.repository.identity import directory
 from taskward.repository.tasks import chains
@@ -22,7 +23,7 @@ from taskward.services import files, messages
 from taskward.services.identity import agents
 from taskward.services.operations import transfer
 from taskward.services.runs import certificates, runs, turns
-from taskward.services.tasks import batches, blocks, claims, conversations, tasks
+from taskward.services.tasks import batches, blocks, claims, conversations, handoffs, tasks
 from taskward.storage.errors import SwapLost
 from tests.support.crowds import busy_run, change_all, check_flat, one_after_each, send_all, succeed, together
 from tests.support.crowds import working as in_work
@@ -349,6 +350,56 @@ def test_a_batch_of_completions_changes_their_dependent_once(world):
 
     after = world.get(waiting)
     assert (after.version, [block.id for block in after.blocked_by]) == (2, [awaited[-1].id])
+
+
+def completions(held):
+    done = TaskChange.parse({"state": "Completed", "output": "done"})
+    return [(tasks.change_task, "worker-1", task.id, done) for task in held]
+
+
+def test_completions_that_share_a_commit_change_their_dependent_once(world):
+    awaited = in_work(world, 20)
+    waiting = world.send(dependsOn=[task.id for task in awaited])
+
+    together(world, completions(awaited[:-3]))
+    after = world.get(waiting)
+    assert (after.version, [block.id for block in after.blocked_by]) == (2, [t.id for t in awaited[-3:]])
+
+    claim = tasks.change_task, "worker-1", waiting.id, TaskChange.parse({"state": "Working"})
+    assert together(world, [*completions(awaited[-3:]), claim])[-1].state == "Working"
+
+
+def test_a_completion_that_is_undone_frees_nothing_when_the_others_of_its_commit_complete(world):
+    awaited = in_work(world, 3)
+    waiting = world.send(dependsOn=[task.id for task in awaited])
+    first, *others = (world.call(*each) for each in completions(awaited))
+
+    def refused(tx):
+        first(tx)
+        raise invalid("It went wrong afterwards.")
+
+    outcomes = commit_together(world.database, [refused, *others])
+
+    assert [error is None for _, error in outcomes] == [False, True, True]
+    assert [block.id for block in world.get(waiting).blocked_by] == [awaited[0].id]
+
+
+def test_stops_that_are_confirmed_in_one_commit_change_what_waits_for_them_once(world):
+    run = world.start_run()
+    stopped = change_all(world, "planner", in_work(world, 6, runId=run.id), "Canceled")
+    waiting = world.send(runId=run.id)
+    released = StopReport.parse({"state": "released", "fence": 1})
+    reports = [(handoffs.report_stop, "worker-1", task.handoff_id, released) for task in stopped]
+
+    together(world, reports[:-2])
+    after = world.get(waiting)
+    assert (after.version, [block.id for block in after.blocked_by]) == (
+        2,
+        [each[2] for each in reports[-2:]],
+    )
+
+    together(world, reports[-2:])
+    assert not world.get(waiting).blocked_by
 
 
 @pytest.mark.rule

@@ -42,12 +42,14 @@ class Backlog:
     """While all fit in one group and none is large, they go in the order in which they came.
 
     Otherwise every second group is for the oldest. The ones between are for small requests, so that a
-    heartbeat never waits behind a pile of batches.
+    heartbeat never waits behind a pile of batches. A request can be small and yet slow, such as a note on a
+    huge task. Whoever sent one waits with the large, heartbeats apart, until one of theirs has been quick.
     """
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
         self._crowded = self._small_went_last = False
+        self._slow_callers: set[str | None] = set()
 
     def __bool__(self) -> bool:
         return bool(self._entries)
@@ -57,7 +59,11 @@ class Backlog:
 
     def take(self) -> list[Entry]:
         slow = self._crowded or any(entry.weight > _LARGE for entry in self._entries)
-        small = _small_ones(self._entries) if slow and not self._small_went_last else []
+        quick = self._entries
+        if self._slow_callers:
+            quick = [entry for entry in quick if entry.is_heartbeat or entry.caller not in self._slow_callers]
+            slow = slow or len(quick) < len(self._entries)
+        small = _small_ones(quick) if slow and not self._small_went_last else []
         self._small_went_last = bool(small)
         return self._remove(_fitting(small or self._entries, GROUP_ITEMS) or self._entries[:1])
 
@@ -65,6 +71,13 @@ class Backlog:
         """More for a group that has not begun, unless they would overtake others or make it slow."""
         room = min(_LARGE, GROUP_ITEMS - sum(entry.weight for entry in group))
         return [] if self._crowded or self._small_went_last else self._remove(_fitting(self._entries, room))
+
+    def note(self, done: list[Entry], *, was_slow: bool) -> None:
+        """A group ends with the request that used up its time, so the last is the one to blame."""
+        if was_slow:
+            self._slow_callers.add(done[-1].caller)
+        elif self._slow_callers:
+            self._slow_callers -= {entry.caller for entry in done if not entry.is_heartbeat}
 
     def put_back(self, entries: list[Entry]) -> None:
         """For those that their group had no time for."""

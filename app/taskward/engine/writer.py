@@ -20,6 +20,8 @@ R = TypeVar("R")
 
 # A group starts no more requests after this long, whatever makes them slow.
 _GROUP_SECONDS = 0.2
+# With its commit, even a full group of ordinary requests takes less.
+_SLOW_SECONDS = 0.4
 _MAX_WAITING = 10_000
 _MAX_WAITING_ITEMS = 100_000
 _MAX_WAITING_BYTES = 48 * MIB
@@ -130,7 +132,8 @@ class Writer:
                 seconds=_GROUP_SECONDS,
                 on_sending=self._release,
             )
-            self._metrics.observe_group(len(outcomes), time.perf_counter() - started)
+            self._metrics.observe_group(len(outcomes), seconds := time.perf_counter() - started)
+            self._backlog.note(group[: len(outcomes)], was_slow=seconds > _SLOW_SECONDS)
         self._backlog.put_back(group[len(outcomes) :])
         self._finished.append((group[: len(outcomes)], outcomes))
         # Among several replicas the next group must wait for the lock, and replies may as well go meanwhile.

@@ -8,7 +8,6 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.ids import new_id
 from taskward.repository.idempotency import keys
 from taskward.storage.transaction import Transaction
-from taskward.storage.values import json_text
 
 R = TypeVar("R")
 
@@ -69,7 +68,7 @@ class _TakingCall(Call[R], Generic[R]):
 
 def leave_mark(tx: Transaction, key: str) -> None:
     remove_mark(tx, key)
-    keys.add(tx, key, keys.Reply("", json_text(new_id(tx.now))))
+    keys.add(tx, key, keys.Reply("", f'"{new_id(tx.now)}"'.encode()))
 
 
 def remove_mark(tx: Transaction, key: str) -> None:
@@ -79,7 +78,7 @@ def remove_mark(tx: Transaction, key: str) -> None:
 
 def read_mark(tx: Transaction, key: str) -> str | None:
     found = keys.get(tx, key)
-    return None if found is None else found.text
+    return None if found is None else found.text.decode()
 
 
 def read_marks(tx: Transaction, wanted: Collection[str]) -> dict[str, str | None]:

@@ -207,8 +207,11 @@ class Transaction:
 
     def finish(self, on_sending: Callable[[], object]) -> None:
         """Sends all that is left to write before the commit."""
-        for step, key in self._last_steps:
-            step(self, key)
+        # A step may ask for further ones.
+        while self._last_steps:
+            steps, self._last_steps = self._last_steps, {}
+            for step, key in steps:
+                step(self, key)
         for write, row in self.effects.count_rows():
             self.buffer.add(write, row)
         self.buffer.send_last(on_sending)

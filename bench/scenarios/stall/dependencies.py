@@ -64,6 +64,19 @@ def widest_dependencies(scene: Scene) -> None:
 
 
 @STORIES.add
+def shared_dependents(scene: Scene) -> None:
+    planner, worker = scene.server.agent(), scene.server.agent()
+    held = claim_all(worker, len(send_all(planner, worker, [{}] * 10)))
+    waiting = send_all(planner, worker, [{"dependsOn": ids(held)}] * scene.sized(BATCH))
+    with (
+        scene.deed("REST: ten completions at once, with the same 1,000 dependents"),
+        ThreadPoolExecutor(10) as pool,
+    ):
+        list(pool.map(lambda task: finish(worker, task), held))
+    assert not planner.task(waiting[-1]).get("blockedBy")
+
+
+@STORIES.add
 def batches_at_once(scene: Scene) -> None:
     planner, worker = scene.server.agent(), scene.server.agent()
     awaited = working(planner, worker)

@@ -1,6 +1,7 @@
 """Deeds of one caller with the largest requests and replies."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from bench.scenarios.stall.calls import (
     A2A_HEADERS,
@@ -106,6 +107,25 @@ def largest_result(scene: Scene) -> None:
     assert sum(len(each["parts"]) for each in artifacts) == 8 * scene.sized(BATCH) + 1
     with scene.deed("Dashboard: open a task with a result of 32 MB"):
         scene.browser.open(f"/tasks/{task['id']}", "Completed")
+
+
+@STORIES.add
+def notes_on_large_results(scene: Scene) -> None:
+    planner, worker = scene.server.agent(), scene.server.agent()
+    held = [working(planner, worker) for _ in range(3)]
+    for task in held * 8:
+        log = {"name": "log", "text": f"\x1b[32m\N{ROCKET}\x1b[0m\r\n{text(scene.sized(3_000_000))}"}
+        worker.patch(task_path(task), json={"artifacts": [log]}, headers=keyed()).raise_for_status()
+
+    def add_notes(task: Json) -> None:
+        for _ in range(2):
+            worker.patch(task_path(task), json={"message": "Going on"}, headers=keyed()).raise_for_status()
+
+    with (
+        scene.deed("REST: notes on three tasks at once, each with 24 MB of logs"),
+        ThreadPoolExecutor() as pool,
+    ):
+        list(pool.map(add_notes, held))
 
 
 @STORIES.add

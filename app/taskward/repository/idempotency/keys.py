@@ -37,15 +37,15 @@ _BY_KEY = sa.select(replies.c.fingerprint, replies.c.reply).where(replies.c.key 
 
 class Reply(NamedTuple):
     fingerprint: str
-    text: str
+    text: bytes
 
 
 # None stands for a key that is known to be unused.
 _CACHE = RowCache[str, Reply | None](replies)
 # Replies that were read ahead. They stay packed, since one may unpack to far more.
-_STORED = RowCache[str, Reply](replies)
+_STORED = RowCache[str, tuple[str, str]](replies)
 # Parts wait for the commit, so that one query tells for a whole group which of them are stored already.
-_WAITING = WeakKeyDictionary[Transaction, dict[str, str]]()
+_WAITING = WeakKeyDictionary[Transaction, dict[str, memoryview]]()
 
 
 def preload(tx: Transaction, keys: Iterable[str]) -> None:
@@ -55,7 +55,7 @@ def preload(tx: Transaction, keys: Iterable[str]) -> None:
     for key, fingerprint, text in _CACHE.fetch_among(tx, _SHORT, wanted):
         wanted.remove(key)
         if text is not None:
-            stored[key] = Reply(fingerprint, text)
+            stored[key] = fingerprint, text
     cached.update(dict.fromkeys(wanted))
 
 
@@ -69,7 +69,8 @@ def get(tx: Transaction, key: str) -> Reply | None:
 
 def add(tx: Transaction, key: str, reply: Reply, value: object = None) -> None:
     """`value` is what the reply's text encodes. Given that, its large parts are shared with other replies."""
-    text, (outline, bulk) = reply.text, parts.split(reply.text, value)
+    outline, bulk = parts.split(reply.text, value)
+    text = outline[0]
     if bulk:
         period = _period(tx)
         text = _OUTLINE + json_text([period, outline])
@@ -85,7 +86,7 @@ def add(tx: Transaction, key: str, reply: Reply, value: object = None) -> None:
 
 
 def amend(tx: Transaction, key: str, reply: Reply) -> None:
-    tx.execute(replies.update().where(replies.c.key == key).values(reply=packed(reply.text)))
+    tx.execute(replies.update().where(replies.c.key == key).values(reply=packed(reply.text.decode())))
 
 
 def remove(tx: Transaction, key: str) -> None:
@@ -104,16 +105,18 @@ def _part_key(period: int, digest: str) -> str:
 def _store_parts(tx: Transaction, _: str) -> None:
     waiting, end = _WAITING.pop(tx, {}), (_period(tx) + 1) * _PERIOD_MICROS
     for key in waiting.keys() - {key for (key,) in _CACHE.fetch_among(tx, _USED, waiting)}:
-        row = {"key": key, "created_at": end, "fingerprint": "", "reply": packed(_PART + waiting[key])}
-        _CACHE.put(tx, _INSERT, row, key, Reply("", waiting[key]))
+        part = bytes(waiting[key])
+        row = {"key": key, "created_at": end, "fingerprint": "", "reply": packed(_PART + part.decode())}
+        _CACHE.put(tx, _INSERT, row, key, Reply("", part))
 
 
-def _joined(tx: Transaction, text: str) -> str:
+def _joined(tx: Transaction, text: str) -> bytes:
     if not text.startswith(_OUTLINE):
-        return text
+        return text.encode()
     period, outline = msgspec.json.decode(text[1:], type=tuple[int, list[str]])
     wanted, waiting = [_part_key(period, digest) for digest in outline[1::2]], _WAITING.get(tx, {})
     rows = _CACHE.fetch_among(tx, _PARTS, {key for key in wanted if key not in waiting})
-    stored = {key: unpacked(part)[1:] for key, part in rows}
-    outline[1::2] = [waiting.get(key) or stored[key] for key in wanted]
-    return "".join(outline)
+    stored = {key: unpacked(part)[1:].encode() for key, part in rows}
+    pieces: list[bytes | memoryview] = [each.encode() for each in outline]
+    pieces[1::2] = [waiting.get(key) or stored[key] for key in wanted]
+    return b"".join(pieces)

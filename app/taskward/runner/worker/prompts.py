@@ -1,5 +1,6 @@
 """What a worker's command is told: as text for a model, and as JSON for a script."""
 
+import asyncio
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
@@ -18,6 +19,7 @@ from taskward.wire.text.readable import readable_json
 
 _EARLIER_ATTEMPTS = 5
 _LONGEST_PART = 100_000
+_READS_AT_ONCE = 8
 _ALL_RESULTS = 200_000
 _LONGEST_TITLE = 200
 
@@ -87,21 +89,28 @@ async def gather(client: AsyncClient, task: Task) -> Briefing:
     with suppress(NotFound):
         while len(earlier) < _EARLIER_ATTEMPTS and (before := (earlier or [task])[0].replaces_task_id):
             earlier.insert(0, await client.get_task(before))
-    dependencies, unreadable = [], []
-    for task_id in task.depends_on:
-        try:
-            dependency = await client.get_task(task_id)
-            while dependency.replaced_by:
-                dependency = await client.get_task(dependency.replaced_by)
-            dependencies.append(dependency)
-        except NotFound:
-            unreadable.append(task_id)
+    found: list[Task | None] = []
+    for start in range(0, len(task.depends_on), _READS_AT_ONCE):
+        some = task.depends_on[start : start + _READS_AT_ONCE]
+        found += await asyncio.gather(*(_last_attempt(client, task_id) for task_id in some))
+    dependencies = [each for each in found if each]
+    unreadable = [task_id for task_id, each in zip(task.depends_on, found, strict=True) if each is None]
     conversation = [exchange for each in [*earlier, task] for exchange in await _conversation(client, each)]
     run = None
     with suppress(NotFound, Forbidden):
         run = await client.get_run(task.run_id) if task.run_id else None
     base = run.repository.base if run and run.repository else None
     return Briefing(conversation, earlier, dependencies, unreadable, run.goal if run else None, base)
+
+
+async def _last_attempt(client: AsyncClient, task_id: str) -> Task | None:
+    try:
+        task = await client.get_task(task_id)
+        while task.replaced_by:
+            task = await client.get_task(task.replaced_by)
+    except NotFound:
+        return None
+    return task
 
 
 async def _conversation(client: AsyncClient, task: Task) -> list[QuestionAndAnswer]:

@@ -1,7 +1,8 @@
 """Keeps `blockedBy` correct, by recomputing it from the open receipts and the dependencies."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import structlog
 
@@ -94,7 +95,7 @@ def refresh_dependents(tx: Transaction, task: Task) -> None:
     preload_refresh(tx, [each for each in affected.values() if each.status.stuck_since])
     in_vain = not (task.state.live or task.status.replaced_by) and task.state is not State.COMPLETED
     for waiting in dependents:
-        if waiting.id in affected:
+        if waiting.id in affected and not (last and _satisfies(last) and _put_off(tx, waiting, chain_id)):
             _follow(tx, waiting, {chain_id: last})
         # A dependency outside the run has failed for good. Nothing else would tell the coordinator so.
         if in_vain and (run_id := waiting.envelope.run_id) not in (None, task.envelope.run_id):
@@ -142,16 +143,55 @@ class Completions:
         self._chain_ids, self._waiting = set(), set()
         lasts = dict.fromkeys(chain_ids) | chains.last_of(tx, chain_ids) if waiting else {}
         for task in sorted(tasks.get_many(tx, waiting), key=lambda task: task.seq):
-            if error := attempt(tx, partial(_follow, waiting=task, changed=lasts)).error:
-                log.error("chore_failed", chore="refresh_dependents", subject=task.id, exc_info=error)
+            _try_alone(tx, task, partial(_follow, waiting=task, changed=lasts))
 
 
 _TOGETHER: dict[Transaction, Completions] = {}
+# By task, the chains and receipts that no longer block it, though its `blockedBy` may still list them.
+_PUT_OFF = WeakKeyDictionary[Transaction, dict[str, set[str]]]()
+
+
+def _put_off(tx: Transaction, waiting: Task, cleared_id: str) -> bool:
+    """Leaves a task until the commit if it stays blocked, and says whether it did.
+
+    Twenty requests that each lift one block from the same thousand tasks then store those tasks once.
+    """
+    cleared = _PUT_OFF.get(tx, {}).get(waiting.id, set()) | {cleared_id}
+    if waiting.status.stuck_since is not None or not (
+        any(block.kind == HANDOFF and block.id not in cleared for block in waiting.status.blocked_by)
+        or any(each.chain_id not in cleared for each in waiting.unmet_dependencies)
+    ):
+        return False
+    _PUT_OFF.setdefault(tx, {})[waiting.id] = cleared
+    tx.before_commit(_catch_up, "")
+    return True
+
+
+def _catch_up(tx: Transaction, _: str) -> None:
+    """It reads what has been cleared again, since the request that cleared it may have been undone."""
+    cleared = _PUT_OFF.pop(tx)
+    found = sorted(tasks.get_many(tx, cleared), key=lambda task: task.seq)
+    stopped = {task.id: task for task in found if stops_awaited(task)}
+    preload_refresh(tx, list(stopped.values()))
+    lasts = chains.last_of(
+        tx, {each for task in found if task.id not in stopped for each in cleared[task.id]}
+    )
+    for task in found:
+        if task.id in stopped:
+            _try_alone(tx, task, partial(refresh, task=task))
+        else:
+            _try_alone(tx, task, partial(_follow, waiting=task, changed=lasts))
+
+
+def _try_alone(tx: Transaction, task: Task, change: Callable[[Transaction], None]) -> None:
+    if error := attempt(tx, change).error:
+        log.error("chore_failed", chore="refresh_dependents", subject=task.id, exc_info=error)
 
 
 def _follow(tx: Transaction, waiting: Task, changed: Mapping[str, Last | None]) -> None:
-    """Like `refresh`, when only these chains have changed. It reads no other, unless the task is stuck."""
-    if waiting.status.stuck_since is not None or waiting.state is not State.SUBMITTED:
+    """Like `refresh`, when only these chains have changed. It reads no other, unless it must."""
+    behind = waiting.id in _PUT_OFF.get(tx, ())
+    if behind or waiting.status.stuck_since is not None or waiting.state is not State.SUBMITTED:
         refresh(tx, waiting)
         return
     lasts = {
@@ -183,7 +223,8 @@ def refresh_after_stop(tx: Transaction, handoff: Handoff) -> None:
     blocked = tasks.get_many(tx, [task_id for task_id, status in live.items() if block in status.blocked_by])
     preload_refresh(tx, blocked)
     for task in blocked:
-        refresh(tx, task)
+        if not _put_off(tx, task, handoff.id):
+            refresh(tx, task)
 
 
 def _may_change(waiting: Task, last: Last | None) -> bool:
