@@ -27,6 +27,7 @@ def columns():
         "intake.payload(message)": _struct("StoredMessage"),
         "intake.payload(task)": _struct("Task"),
         "queues.defaults": wire.Queue,
+        "replies.reply(outline)": _struct("_Outline"),
         "tasks.envelope": _struct("Envelope"),
         "tasks.lease": _struct("Lease"),
         "tasks.status": _struct("Status"),

@@ -24,7 +24,9 @@ from taskward.services.identity import agents
 from taskward.services.operations import transfer
 from taskward.services.runs import certificates, runs, turns
 from taskward.services.tasks import batches, blocks, claims, conversations, handoffs, tasks
+from taskward.storage import documents
 from taskward.storage.errors import SwapLost
+from taskward.storage.values import json_text
 from tests.support.crowds import busy_run, change_all, check_flat, one_after_each, send_all, succeed, together
 from tests.support.crowds import working as in_work
 
@@ -350,6 +352,16 @@ def test_a_batch_of_completions_changes_their_dependent_once(world):
 
     after = world.get(waiting)
     assert (after.version, [block.id for block in after.blocked_by]) == (2, [awaited[-1].id])
+
+
+@pytest.mark.rule
+def test_a_run_is_encoded_once_for_a_whole_batch_of_its_tasks(world, monkeypatch):
+    run, encoded = world.start_run(), []
+    monkeypatch.setattr(documents, "json_text", lambda value: encoded.append(value) or json_text(value))
+
+    send_all(world, [{"runId": run.id}] * 20)
+
+    assert [each.progress.task_count for each in encoded] == [20]
 
 
 def completions(held):

@@ -33,13 +33,14 @@ class Documents(Generic[T]):
         self._cache = RowCache[str, tuple[T, int] | None](table)
         self._by_id = sa.select(table.c.document, table.c.version).where(table.c.id == sa.bindparam("id"))
         self._by_ids = sa.select(table.c.id, table.c.document, table.c.version).where(among(table.c.id))
-        self._insert = RowWrite(table, key=key)
+        self._insert = RowWrite(table, key=key, encode=self._encoded)
         self._swap = RowWrite(
             table,
             [*table.c, sa.Column("old_version", sa.BigInteger)],
             self._compare_and_swap,
             key=key,
             expects={"version": "old_version"},
+            encode=self._encoded,
         )
         self._delete = _RowDelete(table, [table.c.id], self._delete_by_id, key=key)
 
@@ -132,10 +133,15 @@ class Documents(Generic[T]):
         return cached[key]
 
     def _put(self, tx: Transaction, write: RowWrite, row: Row, value: T, *, version: int) -> None:
-        row |= {"document": json_text(value), "version": version}
-        if "size" in self._table.c:
-            row["size"] = len(row["document"])
+        row |= {"document": value, "version": version}
         self._cache.put(tx, write, row, row["id"], (value, version))
+
+    def _encoded(self, row: Row) -> Row:
+        """A run changes with each task of a batch, and only its last version is worth encoding."""
+        text = json_text(row["document"])
+        return row | (
+            {"document": text, "size": len(text)} if "size" in self._table.c else {"document": text}
+        )
 
     def _compare_and_swap(self, row: Columns) -> sa.Update:
         table = self._table

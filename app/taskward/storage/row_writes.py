@@ -31,6 +31,8 @@ class RowWrite:
     expects: Mapping[str, str] = field(default_factory=dict)
     # An insert that meets its primary key adds this column to the row that is there.
     adds: str | None = None
+    # Finishes a row as it is sent, once the updates that can be merged have been.
+    encode: Callable[[Row], Row] | None = None
     parameter: str = field(default_factory=lambda: f"rows_{next(_numbers)}")
     _statements: dict[type[Dialect], sa.Insert | sa.Update] = field(default_factory=dict)
 
@@ -91,7 +93,9 @@ def send(connection: sa.Connection, dialect: Dialect, staged: Sequence[tuple[Row
     for each in _rounds(staged):
         together = {}
         for write, rows in each.items():
-            short, long = write.split(rows, dialect.long_text)
+            short, long = write.split(
+                list(map(write.encode, rows)) if write.encode else rows, dialect.long_text
+            )
             if any(write.write_alone(connection, dialect, row) != 1 for row in long):
                 raise SwapLost(write.table.name)
             if short:

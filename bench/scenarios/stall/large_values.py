@@ -115,11 +115,13 @@ def notes_on_large_results(scene: Scene) -> None:
     held = [working(planner, worker) for _ in range(3)]
     for task in held * 8:
         log = {"name": "log", "text": f"\x1b[32m\N{ROCKET}\x1b[0m\r\n{text(scene.sized(3_000_000))}"}
-        worker.patch(task_path(task), json={"artifacts": [log]}, headers=keyed()).raise_for_status()
+        change = {"fence": task["fence"], "artifacts": [log]}
+        worker.patch(task_path(task), json=change, headers=keyed()).raise_for_status()
 
     def add_notes(task: Json) -> None:
+        note = {"fence": task["fence"], "message": "Going on"}
         for _ in range(2):
-            worker.patch(task_path(task), json={"message": "Going on"}, headers=keyed()).raise_for_status()
+            worker.patch(task_path(task), json=note, headers=keyed()).raise_for_status()
 
     with (
         scene.deed("REST: notes on three tasks at once, each with 24 MB of logs"),

@@ -40,6 +40,12 @@ class Reply(NamedTuple):
     text: bytes
 
 
+class _Outline(msgspec.Struct, array_like=True):
+    period: int
+    # Text and digests by turns.
+    pieces: list[str]
+
+
 # None stands for a key that is known to be unused.
 _CACHE = RowCache[str, Reply | None](replies)
 # Replies that were read ahead. They stay packed, since one may unpack to far more.
@@ -73,7 +79,7 @@ def add(tx: Transaction, key: str, reply: Reply, value: object = None) -> None:
     text = outline[0]
     if bulk:
         period = _period(tx)
-        text = _OUTLINE + json_text([period, outline])
+        text = _OUTLINE + json_text(_Outline(period, outline))
         _WAITING.setdefault(tx, {}).update({_part_key(period, digest): part for digest, part in bulk.items()})
         tx.before_commit(_store_parts, "")
     row = {
@@ -113,7 +119,7 @@ def _store_parts(tx: Transaction, _: str) -> None:
 def _joined(tx: Transaction, text: str) -> bytes:
     if not text.startswith(_OUTLINE):
         return text.encode()
-    period, outline = msgspec.json.decode(text[1:], type=tuple[int, list[str]])
+    period, outline = msgspec.structs.astuple(msgspec.json.decode(text[1:], type=_Outline))
     wanted, waiting = [_part_key(period, digest) for digest in outline[1::2]], _WAITING.get(tx, {})
     rows = _CACHE.fetch_among(tx, _PARTS, {key for key in wanted if key not in waiting})
     stored = {key: unpacked(part)[1:].encode() for key, part in rows}
