@@ -75,7 +75,8 @@ def check(history: History, *, strict: bool, database: str = "postgresql") -> Ve
 
 def lacking(history: History, database: str) -> list[str]:
     """What a trial under way has yet to include, of all that can be told before its end."""
-    told_at_the_end = _counted(History())
+    # Refusals are counted from the coordinators' files, when the trial settles.
+    told_at_the_end = {*_counted(History()), "deliveries refused"}
     needs = (need for rule in _rules_on(database).values() for need in rule.needs)
     return [need for need in needs if need not in told_at_the_end and not history.counts[need]]
 

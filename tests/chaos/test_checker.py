@@ -308,7 +308,7 @@ def test_a_trial_under_way_lacks_only_what_it_can_tell_and_its_database_can_do()
     frozen = "servers frozen in a large result of PostgreSQL"
     history = History(counts=Counter(lacking(History(), "sqlite")))
 
-    assert "leases lapsed" not in history.counts
+    assert not {"leases lapsed", "deliveries refused"} & set(history.counts)
     assert lacking(history, "sqlite") == []
     assert frozen in lacking(history, "postgresql")
     assert "no-stall" in check(history, strict=True).untested
