@@ -302,6 +302,7 @@ async def _deal(stage: Stage, series: str, kinds: list[str]) -> None:
             await stage.rest(stage.plan.pause * _RARITY.get(series, 1) * random.uniform(0.3, 1.7))
             if series in _OF_THE_NETWORK:
                 await _let_tasks_catch_up(stage)
+            await _let_a_run_through(stage)
             if stage.calm.is_set():
                 return
             began = clock()
@@ -318,6 +319,15 @@ async def _let_tasks_catch_up(stage: Stage) -> None:
         if stage.sent / plan.tasks >= faults_done - 0.05:
             return
         await stage.rest(0.25)
+
+
+async def _let_a_run_through(stage: Stage) -> None:
+    """Once a trial has its faults, they become rare until a run is delivered, which they may all prevent."""
+    plan, history = stage.plan, stage.history
+    for _ in range(60):
+        if not plan.strict or history.faults.total() < plan.faults or history.said_delivered:
+            return
+        await stage.rest(0.5)
 
 
 async def _busy(stage: Stage, runners: Iterable[Runner], random: Random) -> subprocess.Popen[bytes] | None:
