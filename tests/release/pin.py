@@ -51,7 +51,8 @@ def _pin_data(database_url, target, checkout):
     ):
         recorded = Scenario(server, receiver.url).play()
         assert server.stop() == 0
-        empty = archive.empty_tables(server.database)
+        # A timer empties that one within seconds.
+        empty = set(archive.empty_tables(server.database)) - {"late_dependents"}
         assert not empty, f"Extend the scenario: it leaves {empty} empty."
         archive.save(server, recorded, target)
     with tarfile.open(target) as saved:

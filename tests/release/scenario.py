@@ -166,6 +166,8 @@ class Scenario:
         content = {"body": AWKWARD["text"], "input": AWKWARD, "metadata": AWKWARD, "contextId": "release"}
         done = working(planner, worker, priority="high", queue="builds", **content)
         finish(worker, done, output=AWKWARD, artifacts=[artifact(self.file)], check=PASSED)
+        log = {"name": "log", "mediaType": "text/plain", "text": "A long log. " * 100_000}
+        finish(worker, working(planner, worker), output="Built", artifacts=[log])
         failed = finish(worker, working(planner, worker), "Failed", message="The disk is full")
         ok(hand_off(planner, failed), 201)
         ok(worker.move(planner.submit(worker), "Rejected", message="Not mine"))

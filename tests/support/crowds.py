@@ -14,7 +14,8 @@ from taskward.storage import write_buffer
 def check_flat(world, monkeypatch, case, many=30):
     """A case prepares, acts and checks, with a `yield` between them. It runs for few, and then for many."""
     # Rows that are sent ahead travel while Python works, so they add nothing to the hold.
-    monkeypatch.setattr(write_buffer, "_SEND_AHEAD_ROWS", 10**9)
+    for name in ("_SEND_AHEAD_ROWS", "_LONG_REQUEST_ROWS"):
+        monkeypatch.setattr(write_buffer, name, 10**9)
     monkeypatch.setattr(progress, "_TRIED_FIRST", 2)
     for module in (sweeper, transfer):
         monkeypatch.setattr(module, "_HOLD_SECONDS", 10**9)

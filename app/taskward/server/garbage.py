@@ -4,6 +4,7 @@ Python starts a collection by the number of objects, not by their size. A refusa
 templates are reference cycles, and each may hold a task of many megabytes until then.
 """
 
+import ctypes
 import gc
 import mmap
 import time
@@ -26,6 +27,12 @@ def resident_bytes() -> int:
         return 0
 
 
+def _give_back_free_memory() -> None:
+    """glibc keeps what a thread has freed for that thread alone. Other C libraries lack the call."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 class Collector:
     def __init__(self, measure: Callable[[], int] = resident_bytes) -> None:
         self._measure = measure
@@ -39,5 +46,6 @@ class Collector:
         if size > max(_FROM_BYTES, self._least + _GROWTH_BYTES) and time.monotonic() >= self._rests_until:
             began = time.thread_time()
             gc.collect()
+            _give_back_free_memory()
             self._rests_until = time.monotonic() + (time.thread_time() - began) / _SHARE
             self._least = self._measure()

@@ -29,7 +29,7 @@ from taskward.repository.tasks import handoffs, progress, tasks
 from taskward.repository.tasks import tables as task_tables
 from taskward.services import locks as lock_service
 from taskward.services.runs import turns
-from taskward.services.tasks import changes, endings, receipts
+from taskward.services.tasks import blocks, changes, endings, receipts
 from taskward.storage.due import EachRow, OldestRow
 from taskward.storage.tables import events as event_log
 from taskward.storage.transaction import Transaction
@@ -142,6 +142,12 @@ AT_ONCE: dict[str, AtOnce] = {
     expire_lock.name: _reading(locks.preload),
 }
 _add_for_many("check_token", _check_tokens, EachRow(tokens.c.checked_at), When.ALWAYS, _KEY_LIFETIME)
+_add_for_many(
+    "refresh_dependents",
+    lambda tx, row_ids, cutoff: blocks.refresh_late_dependents(tx, row_ids),
+    EachRow(task_tables.late_dependents.c.due_at),
+    When.ALWAYS,
+)
 for _name, _delete, _rows in (
     ("delete_task", retention.delete_tasks, EachRow(_TASK.ended_at, retention.task_is_needed)),
     ("delete_run", retention.delete_runs, EachRow(run_tables.runs.c.closed_at, retention.run_is_needed)),

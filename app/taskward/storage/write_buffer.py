@@ -10,6 +10,8 @@ from taskward.storage.row_writes import BackgroundSend, RowWrite, send
 
 # With this many rows waiting, a second thread sends them while the next requests run.
 _SEND_AHEAD_ROWS = 300
+# The same within one request, which then needs a savepoint.
+_LONG_REQUEST_ROWS = 1000
 
 
 class WriteBuffer:
@@ -51,8 +53,14 @@ class WriteBuffer:
 
     def add(self, write: RowWrite, row: Row) -> None:
         self._rows.append((write, row))
+        if (
+            len(self._rows) >= self._marked + _LONG_REQUEST_ROWS
+            and self.in_request
+            and not self._is_sending()
+        ):
+            self.flush(in_background=True)
 
-    def flush(self) -> None:
+    def flush(self, *, in_background: bool = False) -> None:
         rows, marked = self._rows, self._marked
         if not rows:
             return
@@ -62,7 +70,10 @@ class WriteBuffer:
                 send(self.locked_connection, self._dialect, rows[:marked])
                 self.ensure_savepoint()
                 rows = rows[marked:]
-            send(self.locked_connection, self._dialect, rows)
+            if in_background:
+                self._sending = BackgroundSend(self.locked_connection, self._dialect, rows)
+            else:
+                send(self.locked_connection, self._dialect, rows)
         except BROKEN_TRANSACTION:
             raise
         except Exception as error:
@@ -76,9 +87,12 @@ class WriteBuffer:
 
     def send_ahead(self) -> None:
         """Call it only just after `mark`, because rows that are sent this way can't be undone."""
-        if len(self._rows) >= _SEND_AHEAD_ROWS and not (self._sending and self._sending.is_alive()):
+        if len(self._rows) >= _SEND_AHEAD_ROWS and not self._is_sending():
             self._sending = BackgroundSend(self.locked_connection, self._dialect, self._rows)
             self._rows, self._marked = [], 0
+
+    def _is_sending(self) -> bool:
+        return self._sending is not None and self._sending.is_alive()
 
     def ensure_savepoint(self) -> None:
         if self.in_request and not self._has_savepoint:

@@ -88,6 +88,7 @@ def batches_at_once(scene: Scene) -> None:
         sent = list(pool.map(lambda _: send_all(planner, worker, batch), range(5)))
     with scene.deed("REST: complete a task that frees 5,000 dependents"):
         finish(worker, awaited)
+        scene.until(lambda: not scene.server.sql("SELECT 1 FROM late_dependents LIMIT 1"))
     assert not any(planner.task(tasks[-1]).get("blockedBy") for tasks in sent)
 
 

@@ -19,7 +19,7 @@ from taskward.repository.runs.tables import certificates, landings, runs, teams,
 from taskward.repository.spending.tables import model_calls
 from taskward.repository.tasks import task_rows
 from taskward.repository.tasks.push_targets import PUSH_TARGETS
-from taskward.repository.tasks.tables import attempts, dependencies, handoffs, history, tasks
+from taskward.repository.tasks.tables import artifact_blocks, attempts, dependencies, handoffs, history, tasks
 from taskward.repository.transcripts import tables as transcript_tables
 from taskward.repository.transcripts import transcripts
 from taskward.storage.conditions import Condition
@@ -62,12 +62,20 @@ def delete_tasks(tx: Transaction, task_ids: Collection[str], cutoff: datetime) -
     """Also deletes the tasks' intake entries, or repair would bring them back."""
     old = among(tasks.c.id), tasks.c.ended_at <= micros(cutoff), ~task_is_needed(micros(cutoff))
     found = [
-        task_rows.from_row(row) for row in tx.query_among(sa.select(*task_rows.STORED).where(*old), task_ids)
+        task_rows.from_row(tx, row)
+        for row in tx.query_among(sa.select(*task_rows.STORED).where(*old), task_ids)
     ]
     if not (found := _with_few_transcripts(tx, found)):
         return []
     ids = [task.id for task in found]
-    _delete(tx, [task.seq for task in found], tasks.c.seq, intake.c.seq, history.c.task_seq)
+    _delete(
+        tx,
+        [task.seq for task in found],
+        tasks.c.seq,
+        intake.c.seq,
+        history.c.task_seq,
+        artifact_blocks.c.task_seq,
+    )
     _delete(tx, ids, handoffs.c.task_id, attempts.c.task_id, model_calls.c.subject_id)
     _delete(tx, [id_for_task(task_id) for task_id in ids], *_TRANSCRIPT_IDS)
     for chain_ids in _in_parts({each.chain_id for task in found for each in task.envelope.depends_on}):

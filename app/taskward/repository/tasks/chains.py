@@ -229,12 +229,6 @@ def preload_waiting(tx: Transaction, chain_ids: Collection[str]) -> set[str]:
     return _dependents(tx, _WAITING, _WAITING_DEPENDENTS, chain_ids)
 
 
-def waiting_for(tx: Transaction, chain_id: str) -> list[Task]:
-    """The chain's dependents that are Submitted, oldest first."""
-    dependents = task_store.get_many(tx, preload_waiting(tx, [chain_id]))
-    return sorted((task for task in dependents if task.state is State.SUBMITTED), key=lambda task: task.seq)
-
-
 def preload_grants(tx: Transaction, agent: str, task_ids: Collection[str]) -> None:
     """After this, `grants_reading` makes no query about these tasks."""
     known = task_store.GRANTS.entries(tx).setdefault(agent, {})

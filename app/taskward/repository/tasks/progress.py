@@ -5,6 +5,7 @@ from collections.abc import Collection
 from taskward.domain.runs.run import can_progress
 from taskward.repository.tasks import chains, handoffs, tasks
 from taskward.storage.transaction import Transaction
+from taskward.wire import State
 
 _TRIED_FIRST = 16
 
@@ -31,4 +32,8 @@ def work_goes_on(tx: Transaction, run_id: str) -> bool:
         return True
     own = {task.id for task in live}
     awaited = chains.last_of(tx, {each.chain_id for task in live for each in task.unmet_dependencies})
-    return any(last.status.state.live and last.id not in own for last in awaited.values())
+    # A completed task still blocks only until the timer has reached its dependents.
+    return any(
+        last.status.state is State.COMPLETED or (last.status.state.live and last.id not in own)
+        for last in awaited.values()
+    )

@@ -80,6 +80,15 @@ tasks = Table(
     Index("tasks_by_outcome", "assignee", "state", "ended_at", **where_set("ended_at")),
 )
 
+# The earlier artifacts of a large result. `through` counts the task's artifacts up to the block's end.
+artifact_blocks = Table(
+    "artifact_blocks",
+    metadata,
+    Column("task_seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("through", BigInteger, primary_key=True, autoincrement=False),
+    Column("artifacts", Text, nullable=False),
+)
+
 # How many tasks are on offer, so that no pulse has to count a backlog.
 offer_counts = Table(
     "offer_counts",
@@ -116,6 +125,15 @@ dependencies = Table(
     Column("chain_id", KEY, primary_key=True),
     Column("task_id", KEY, primary_key=True),
     Column("readable", Boolean, nullable=False),
+)
+
+# The `id` is that of a task that ended, a tab, and that of its dependent. No task's id has a tab.
+late_dependents = Table(
+    "late_dependents",
+    metadata,
+    Column("id", KEY, primary_key=True),
+    Column("due_at", BigInteger, nullable=False),
+    Index("late_dependents_due", "due_at"),
 )
 
 handoffs = Table(

@@ -8,8 +8,10 @@ from taskward.domain.attention import need_of
 from taskward.domain.content import fold
 from taskward.domain.refusals import Refusal
 from taskward.domain.tasks.claims import index_key
-from taskward.domain.tasks.task import Envelope, Lease, Status, Task, Work
+from taskward.domain.tasks.task import Envelope, Lease, Status, Task
+from taskward.repository.tasks import artifact_blocks
 from taskward.repository.tasks.tables import tasks
+from taskward.storage.transaction import Transaction
 from taskward.storage.values import json_text, micros
 from taskward.wire import Code
 
@@ -42,12 +44,12 @@ _UNSET: dict[str, Any] = dict.fromkeys(CHANGING)
 _envelope = msgspec.json.Decoder(Envelope).decode
 status_from = msgspec.json.Decoder(Status).decode
 _lease = msgspec.json.Decoder(Lease).decode
-_work = msgspec.json.Decoder(Work).decode
 
 
-def from_row(row: Any) -> Task:
-    _, seq, version, envelope, status, lease, work = row[:7]
-    return Task(seq, version, _envelope(envelope), status_from(status), lease and _lease(lease), _work(work))
+def from_row(tx: Transaction, row: Any) -> Task:
+    _, seq, version, envelope, status, lease, stored = row[:7]
+    work = artifact_blocks.read_work(tx, seq, stored)
+    return Task(seq, version, _envelope(envelope), status_from(status), lease and _lease(lease), work)
 
 
 def new_row(task: Task) -> dict[str, Any]:
@@ -68,10 +70,10 @@ def new_row(task: Task) -> dict[str, Any]:
     }
 
 
-def swap_row(old: Task, new: Task, max_result_bytes: int) -> dict[str, Any]:
+def swap_row(tx: Transaction, old: Task, new: Task) -> dict[str, Any]:
     row = _changing(new) | {"old_version": old.version, "old_state": old.state}
     if new.work is not old.work:
-        work = msgspec.json.encode(new.work)
+        work, max_result_bytes = msgspec.json.encode(new.work), tx.limits.result_bytes
         # Only new artifacts are refused, so that a task which is at the limit can still end.
         if len(work) > max_result_bytes and new.work.artifacts != old.work.artifacts:
             raise Refusal(
@@ -79,7 +81,8 @@ def swap_row(old: Task, new: Task, max_result_bytes: int) -> dict[str, Any]:
                 f"With these `artifacts` the task's result would pass {max_result_bytes} bytes "
                 "(TASKWARD_MAX_RESULT_BYTES). Keep them elsewhere, and say where.",
             )
-        row |= {"work": work.decode(), "size": len(msgspec.json.encode(new.envelope)) + len(work)}
+        row["work"] = artifact_blocks.store_work(tx, new, work)
+        row["size"] = len(msgspec.json.encode(new.envelope)) + len(work)
     return row
 
 

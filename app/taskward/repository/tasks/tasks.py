@@ -132,7 +132,7 @@ def get(tx: Transaction, task_id: str) -> Task | None:
     found = cached.get(task_id)
     if found is None or isinstance(found, Task):
         return found
-    task = cached[task_id] = task_rows.from_row(found)
+    task = cached[task_id] = task_rows.from_row(tx, found)
     return task
 
 
@@ -223,7 +223,7 @@ def swap(tx: Transaction, old: Task, new: Task) -> None:
     """Updates the task in one statement, but only if it still has the old version and state."""
     if tx.acting:
         tx.acting.check_task(old, new)
-    _stage(tx, _SWAP, task_rows.swap_row(old, new, tx.limits.result_bytes), new)
+    _stage(tx, _SWAP, task_rows.swap_row(tx, old, new), new)
     if (new.envelope.link or new.envelope.depends_on) and old.status.assignee != new.status.assignee:
         GRANTS.entries(tx).clear()
     if (was_offered_to := index_key(old)) is not None:
@@ -250,7 +250,7 @@ def walk_run(tx: Transaction, run_id: str) -> Iterator[Task]:
     left = sorted(tx.query(sa.select(tasks.c.seq, tasks.c.id, tasks.c.size).where(tasks.c.run_id == run_id)))
     while next_few := fitting(left, _WALK_ROWS):
         rows = tx.query_among(_BY_IDS, [row.id for row in next_few])
-        yield from map(task_rows.from_row, sorted(rows, key=lambda row: row.seq))
+        yield from (task_rows.from_row(tx, row) for row in sorted(rows, key=lambda row: row.seq))
         del left[: len(next_few)]
 
 
@@ -261,7 +261,6 @@ def walk(tx: Transaction) -> Iterator[Task]:
         later = sa.select(tasks.c.seq, tasks.c.size).where(tasks.c.seq > after).order_by(tasks.c.seq)
         if not (next_few := fitting(tx.query(later.limit(_WALK_ROWS)), _WALK_ROWS)):
             return
-        yield from map(
-            task_rows.from_row, tx.query(later.with_only_columns(*task_rows.STORED).limit(len(next_few)))
-        )
+        rows = tx.query(later.with_only_columns(*task_rows.STORED).limit(len(next_few)))
+        yield from (task_rows.from_row(tx, row) for row in rows)
         after = next_few[-1].seq

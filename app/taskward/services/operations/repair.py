@@ -14,7 +14,7 @@ from taskward.repository.identity import directory
 from taskward.repository.messages import messages
 from taskward.repository.operations import intake
 from taskward.repository.runs import landings
-from taskward.repository.tasks import chains, claimable_counts, handoffs, history, tasks
+from taskward.repository.tasks import artifact_blocks, chains, claimable_counts, handoffs, history, tasks
 from taskward.services.messages import project as project_message
 from taskward.services.tasks import blocks, changes
 from taskward.storage.database import Database
@@ -68,6 +68,7 @@ def replay(tx: Transaction, task_id: str) -> Task | None:
         changes.project(tx, sent, REPAIR, EventType.TASK_CREATED)
         blocks.refresh(tx, sent)
         return sent
+    artifact_blocks.remove(tx, sent.seq)
     # It may have been claimed or even finished. Restoring it as Submitted could give it a second owner.
     last = history.last(tx, sent.seq)
     version, fence = (last.version, last.fence) if last else (sent.version, sent.status.fence)

@@ -188,7 +188,7 @@ def _import(tx: Transaction, line: imports.Line) -> Task:
         unmet = {block.id for block in line.blocked_by if block.kind == "task"}
         task = blocks.with_initial_blocks(tx, task, [each for each in depends_on if each.task_id in unmet])
     # An earlier line of the file may depend on this task.
-    awaited = bool(chains.waiting_for(tx, task.envelope.chain_id))
+    awaited = bool(chains.preload_waiting(tx, [task.envelope.chain_id]))
     task = replace(task.marked(has_dependents=awaited), seq=tx.next_event_id)
     changes.accept(tx, task, IMPORT)
     # Files are not imported. The citation lets the task's readers read a file once it is uploaded here.

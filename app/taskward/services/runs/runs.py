@@ -96,13 +96,15 @@ def stop_run(tx: Transaction, caller: Caller, run_id: str) -> wire.Run:
 
 def stop(tx: Transaction, run: Run, actor: AgentName) -> None:
     """Pauses, and hands each Working task off to a replacement that waits for the resume."""
-    _set_state(tx, actor, run, RunState.PAUSED, EventType.RUN_STOPPED)
+    runs.swap(tx, run, run.changed(state=RunState.PAUSED, stopped_by=actor))
+    run_log.announce(tx, run, EventType.RUN_STOPPED, actor)
     live = tasks.get_many(tx, tasks.live_ids(tx, run.id))
     working = [task for task in live if task.state is State.WORKING]
     endings.preload(tx, working)
     for task in working:
         if endings.expire_if_overdue(tx, task) is None:
             endings.hand_off(tx, task, _SAME_AGAIN, actor, Intent.STOP)
+    _copy_pause(tx, actor, run.id, paused=True)
 
 
 @writes(Action.MANAGE_RUNS)
@@ -146,12 +148,14 @@ def _load_open(tx: Transaction, caller: Caller, run_id: str) -> Run:
 
 
 def _set_state(tx: Transaction, actor: AgentName, run: Run, state: RunState, kind: EventType) -> None:
-    """Also copies the pause to each live task, so that a claim doesn't have to read the run."""
-    stopped_by = actor if kind is EventType.RUN_STOPPED else None
-    runs.swap(tx, run, run.changed(state=state, stopped_by=stopped_by))
+    runs.swap(tx, run, run.changed(state=state, stopped_by=None))
     run_log.announce(tx, run, kind, actor)
-    paused = state is RunState.PAUSED
-    for task in tasks.get_many(tx, tasks.live_ids(tx, run.id)):
+    _copy_pause(tx, actor, run.id, paused=state is RunState.PAUSED)
+
+
+def _copy_pause(tx: Transaction, actor: AgentName, run_id: str, *, paused: bool) -> None:
+    """Each live task has it, so that a claim doesn't have to read the run."""
+    for task in tasks.get_many(tx, tasks.live_ids(tx, run_id)):
         if task.status.paused != paused:
             changes.mark(tx, task, actor, paused=paused)
 

@@ -11,7 +11,7 @@ from taskward.domain.names import SWEEPER
 from taskward.domain.runs.run import Fact
 from taskward.domain.tasks.handoffs import Handoff
 from taskward.domain.tasks.task import Dependency, Task
-from taskward.repository.tasks import chains, handoffs, tasks
+from taskward.repository.tasks import chains, handoffs, late_dependents, tasks
 from taskward.repository.tasks.chains import Last
 from taskward.services.runs import run_log
 from taskward.services.tasks import changes
@@ -22,6 +22,8 @@ from taskward.wire import Block, RunState, State
 log = structlog.get_logger()
 
 HANDOFF, TASK = "handoff", "task"
+# An ending with more dependents leaves them all to a timer, since each takes 0.2 ms under the write lock.
+_MOST_AT_ONCE = 2000
 
 
 def preload_dependencies(tx: Transaction, task_ids: list[str]) -> None:
@@ -77,7 +79,10 @@ def refresh(tx: Transaction, task: Task) -> None:
 def preload_dependents(tx: Transaction, chain_ids: Collection[str]) -> None:
     """Reads at once what `refresh_dependents` needs for tasks of these chains."""
     chains.preload_last(tx, chain_ids)
-    tasks.preload_light(tx, waiting_ids := chains.preload_waiting(tx, chain_ids))
+    chains.preload_waiting(tx, chain_ids)
+    by_chain = (chains.preload_waiting(tx, [chain_id]) for chain_id in chain_ids)
+    waiting_ids = {task_id for ids in by_chain if len(ids) <= _MOST_AT_ONCE for task_id in ids}
+    tasks.preload_light(tx, waiting_ids)
     preload_refresh(tx, [task for task in tasks.already_read(tx, waiting_ids) if task.status.stuck_since])
 
 
@@ -85,10 +90,26 @@ def refresh_dependents(tx: Transaction, task: Task) -> None:
     if not task.status.has_dependents:
         return
     chain_id = task.envelope.chain_id
-    if task.state is State.COMPLETED and (together := _TOGETHER.get(tx)) is not None:
+    if len(waiting_ids := chains.preload_waiting(tx, [chain_id])) > _MOST_AT_ONCE:
+        with tx.acting_as_server():
+            late_dependents.add(tx, task.id, waiting_ids)
+    elif task.state is State.COMPLETED and (together := _TOGETHER.get(tx)) is not None:
         together.add(chain_id)
-        return
-    if not (dependents := chains.waiting_for(tx, chain_id)):
+    else:
+        _tell(tx, task, waiting_ids)
+
+
+def refresh_late_dependents(tx: Transaction, row_ids: list[str]) -> list[str]:
+    for ended_id, waiting_ids in late_dependents.take(tx, row_ids).items():
+        if ended := tasks.get(tx, ended_id):
+            _tell(tx, ended, waiting_ids)
+    return row_ids
+
+
+def _tell(tx: Transaction, task: Task, dependent_ids: Collection[str]) -> None:
+    chain_id, found = task.envelope.chain_id, tasks.get_many(tx, dependent_ids)
+    dependents = sorted((each for each in found if each.state is State.SUBMITTED), key=lambda each: each.seq)
+    if not dependents:
         return
     last = chains.last_of(tx, [chain_id]).get(chain_id)
     affected = {each.id: each for each in dependents if _may_change(each, last)}
