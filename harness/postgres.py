@@ -109,6 +109,8 @@ class Cluster(Postgres):
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
             "max_connections": 300,
+            # A step of a faked clock would end the copy that makes a standby.
+            "wal_sender_timeout": 0,
         } | ({} if self._durable else _QUICK)
         command = [self._binaries / "postgres", "-D", "data", *(f"--{k}={v}" for k, v in settings.items())]
         with (self._folder / "log").open("ab") as log:
