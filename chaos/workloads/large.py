@@ -72,11 +72,10 @@ async def prepare_huge_task(stage: Stage, random: Random, port: int) -> Callable
     await _ask(stage, _write(stage, PLANNER, "POST", "/v1/tasks", sent.as_new_task(queue), [sent]), port)
     stage.sent += 1
     (task,) = await _claim(stage, queue, [sent], port)
-    sent.artifacts.append(_artifact(stage, random, _HUGE_PART))
     path, held = f"/v1/tasks/{task.id}", {"fence": task.fence}
-    await _ask(
-        stage, _write(stage, _AGENT, "PATCH", path, held | {"artifacts": sent.artifacts}, [sent]), port
-    )
+    # A note's data stays in the task's row. Large artifacts are read apart, in a second and smaller result.
+    note = held | {"data": _text(random, _HUGE_PART)}
+    await _ask(stage, _write(stage, _AGENT, "PATCH", path, note, [sent]), port)
     return partial(_ask, stage, _write(stage, _AGENT, "PATCH", path, held | {"state": "Completed"}, [sent]))
 
 
