@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
-from msgspec.json import decode, encode
+import msgspec
 
 from taskward.calls.authorization import authorize
 from taskward.domain.identity.authority import Action
@@ -135,7 +135,7 @@ class Call(Generic[R]):
         reply = self.service(tx, self.caller, *self.args, **self.kwargs)
         kept = self.service.remember(reply) if self.service.remember else reply
         if kept is not None or self.service.remember is None:
-            keys.add(tx, key, keys.Reply(self.idempotency.fingerprint, encode(kept)), kept)
+            keys.add(tx, key, keys.Reply(self.idempotency.fingerprint, msgspec.json.encode(kept)), kept)
         return reply
 
     def repeat(self, tx: Transaction, first: R) -> R:
@@ -149,7 +149,11 @@ class Call(Generic[R]):
         if first.fingerprint != idempotency.fingerprint:
             detail = "This `Idempotency-Key` was used for another request. Give each request its own key."
             raise Refusal(Code.IDEMPOTENCY_KEY_REUSED, detail)
-        reply = self.repeat(tx, decode(first.text, type=service.reply_type))
-        if service.replay and service.remember and (kept := encode(service.remember(reply))) != first.text:
+        reply = self.repeat(tx, msgspec.json.decode(first.text, type=service.reply_type))
+        if (
+            service.replay
+            and service.remember
+            and (kept := msgspec.json.encode(service.remember(reply))) != first.text
+        ):
             keys.amend(tx, str(self.reply_key), first._replace(text=kept))
         return reply
