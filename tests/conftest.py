@@ -3,7 +3,7 @@
 `database_url`, `server`, `replica` and `private_server` run a test once on each database. A test that
 concerns only one says so with `@pytest.mark.only("sqlite")`.
 
-With `--every-database`, as in CI, a test with a `replica` runs a third time, as "proxied": both servers are
+With `--proxied`, as in CI, a test with a `replica` runs a third time, as "proxied": both servers are
 then behind nginx, and reach PostgreSQL through PgBouncer.
 
 A test marked `rule` checks a rule that no database has a part in, with statements that other tests also run
@@ -36,6 +36,7 @@ NOT_INSTALLED = "not installed: "
 
 
 def pytest_addoption(parser):
+    parser.addoption("--proxied", action="store_true", help="also run replicas behind nginx and PgBouncer")
     parser.addoption("--every-database", action="store_true", help="run every test on every set-up")
 
 
@@ -76,10 +77,12 @@ def pytest_collection_finish():
 def pytest_generate_tests(metafunc):
     if "database_kind" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only")
-        if metafunc.config.getoption("every_database"):
-            usual = ["sqlite", "postgresql", *(["proxied"] if "replica" in metafunc.fixturenames else [])]
-        else:
-            usual = ["sqlite"] if metafunc.definition.get_closest_marker("rule") else ["sqlite", "postgresql"]
+        everywhere = metafunc.config.getoption("every_database")
+        usual = ["sqlite"]
+        if everywhere or not metafunc.definition.get_closest_marker("rule"):
+            usual.append("postgresql")
+            if "replica" in metafunc.fixturenames and (everywhere or metafunc.config.getoption("proxied")):
+                usual.append("proxied")
         metafunc.parametrize("database_kind", only.args if only else usual)
 
 
