@@ -19,6 +19,7 @@ from taskward.client.routes.locks import LockRoutes
 from taskward.client.routes.messages import MessageRoutes
 from taskward.client.routes.queues import QueueRoutes
 from taskward.client.routes.runs import RunRoutes
+from taskward.client.routes.schedules import ScheduleRoutes
 from taskward.client.routes.spending import SpendingRoutes
 from taskward.client.routes.tasks import TaskRoutes
 from taskward.client.routes.teams import TeamRoutes
@@ -33,6 +34,7 @@ class _Api(
     HandoffRoutes,
     RunRoutes,
     TeamRoutes,
+    ScheduleRoutes,
     SpendingRoutes,
     TranscriptRoutes,
     EventRoutes,

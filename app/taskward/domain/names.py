@@ -19,6 +19,7 @@ REPAIR: Final = AgentName("system:repair")
 RETRY: Final = AgentName("system:retry")
 BUDGET: Final = AgentName("system:budget")
 LATE_RELEASE: Final = AgentName("system:late-release")
+SCHEDULER: Final = AgentName("system:scheduler")
 IMPORT: Final = AgentName("system:import")
 
 _PREFIXES = re.compile(r"(?:agent:|@)*")

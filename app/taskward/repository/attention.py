@@ -14,12 +14,13 @@ from taskward.repository.identity.tables import agents, sightings
 from taskward.repository.messages.tables import messages
 from taskward.repository.runs.runs import IS_OPEN
 from taskward.repository.runs.tables import runs, teams
+from taskward.repository.schedules.tables import schedules
 from taskward.repository.tasks.tables import attempts, handoffs, offer_counts, tasks
 from taskward.storage.conditions import Condition
 from taskward.storage.dialects import json_has, pinned
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import moment
-from taskward.wire import AttentionKind, State
+from taskward.wire import AttentionKind, AttentionReason, State
 
 # A place in the list: the time, and the id of the item's subject.
 Place = tuple[int, str]
@@ -36,6 +37,20 @@ _BLOCKS_SOMETHING = sa.or_(
 )
 _NOT_IN_A_CLOSED_RUN = sa.or_(
     tasks.c.run_id.is_(None), sa.exists().where(runs.c.id == tasks.c.run_id, IS_OPEN)
+)
+_LAST_MADE = schedules.c.last_made
+# Once a person has dealt with what made it skip, its next slot will fire.
+_WILL_FIRE_AGAIN = sa.and_(
+    schedules.c.need == AttentionReason.KEEPS_SKIPPING.value,
+    sa.or_(
+        sa.exists().where(runs.c.id == _LAST_MADE, ~IS_OPEN),
+        sa.exists().where(tasks.c.id == _LAST_MADE, tasks.c.ended_at.is_not(None)),
+    ),
+    ~sa.exists().where(
+        attempts.c.chain_id == _LAST_MADE, tasks.c.id == attempts.c.task_id, tasks.c.ended_at.is_(None)
+    ),
+    ~sa.exists().where(handoffs.c.chain_id == _LAST_MADE, handoffs.c.open),
+    ~sa.exists().where(handoffs.c.run_id == _LAST_MADE, handoffs.c.open),
 )
 
 
@@ -182,9 +197,16 @@ def page(
         ),
         *oldest(runs.c.need_since, kind=AttentionKind.RUN.value, run_id=runs.c.id),
     ]
+    if of_run is None:
+        about = {"kind": AttentionKind.SCHEDULE.value, "reason": schedules.c.need, "schedule": schedules.c.id}
+        rows += oldest(schedules.c.need_since, ~_WILL_FIRE_AGAIN, **about)
     return [((row[0], row[1]), _item(row)) for row in sorted(rows, key=lambda row: row[:2])[:limit]]
 
 
 def _item(row: Any) -> wire.Attention:
-    ids = {name: getattr(row, name, None) for name in ("task_id", "run_id", "handoff_id", "message_id")}
-    return wire.Attention(kind=AttentionKind(row.kind), since=moment(row[0]), **ids)
+    ids = {
+        name: getattr(row, name, None)
+        for name in ("task_id", "run_id", "handoff_id", "message_id", "schedule")
+    }
+    reason = AttentionReason(row.reason) if hasattr(row, "reason") else None
+    return wire.Attention(kind=AttentionKind(row.kind), since=moment(row[0]), reason=reason, **ids)

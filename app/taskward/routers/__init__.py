@@ -19,6 +19,7 @@ from taskward.routers import (
     teams,
     transcripts,
 )
+from taskward.routers.schedules import schedules
 from taskward.routers.table import Route
 
 __all__ = ["ROUTES"]
@@ -41,6 +42,7 @@ ROUTES: list[Route] = [
     *files.route,
     *agents.route,
     *teams.route,
+    *schedules.route,
     *queues.route,
     *health.route,
 ]

@@ -46,7 +46,11 @@ _IDEMPOTENCY = "Makes a write safe to send again: the same request gets the firs
 _HEADERS: dict[str, Schema] = {"Idempotency-Key": {"maxLength": 255, "pattern": "^[!-~][ -~]*$"}}
 _RECORDS: tuple[type[Request], ...] = (ClaimRecord, HandoffRecord)
 # A PUT to these paths gives something a new name. Any other path looks one up.
-_NEW_NAMES: dict[str, Any] = {"/v1/queues/{name:text}": Label, "/v1/teams/{name:text}": Name}
+_NEW_NAMES: dict[str, Any] = {
+    "/v1/queues/{name:text}": Label,
+    "/v1/teams/{name:text}": Name,
+    "/v1/schedules/{name:text}": Name,
+}
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 
 

@@ -1,7 +1,7 @@
 """After a step of the database's clock, every lease, time-out and delay keeps the time that it had left.
 
-Points in time, such as a task's deadline, stay as they are. To have a new kind of wait follow a step, add its
-column, its loader and a function to `_WAITS`.
+Points in time, such as a task's deadline or a schedule's slot, stay as they are. To have a new kind of wait
+follow a step, add its column, its loader and a function to `_WAITS`.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from taskward.repository.outbox.outbox import channel_of, preload_any
 from taskward.repository.outbox.tables import push_targets
 from taskward.repository.runs import runs
 from taskward.repository.runs import tables as run_tables
+from taskward.repository.schedules import schedules
 from taskward.repository.tasks import handoffs, tasks
 from taskward.repository.tasks import tables as task_tables
 from taskward.services import outbox
@@ -32,6 +33,7 @@ _AT_ONCE = 2000
 
 
 def move_waits(tx: Transaction, step: ClockStep) -> None:
+    schedules.wake_those_planned_ahead(tx)
     for rows, preload, move in _WAITS:
         waiting = due.all_waiting(tx, rows)
         while waiting:
@@ -49,7 +51,7 @@ def move_waits(tx: Transaction, step: ClockStep) -> None:
 
 
 def any_wait(tx: Transaction) -> bool:
-    return any(due.all_waiting(tx, rows) for rows, *_ in _WAITS)
+    return any(due.all_waiting(tx, rows) for rows, *_ in _WAITS) or schedules.any_planned_ahead(tx)
 
 
 def _move_lease(tx: Transaction, subject: str, step: ClockStep) -> None:

@@ -25,10 +25,13 @@ from taskward.repository.messages.tables import messages
 from taskward.repository.operations import retention
 from taskward.repository.runs import runs
 from taskward.repository.runs import tables as run_tables
+from taskward.repository.schedules import schedules
+from taskward.repository.schedules import tables as schedule_tables
 from taskward.repository.tasks import handoffs, progress, tasks
 from taskward.repository.tasks import tables as task_tables
 from taskward.services import locks as lock_service
 from taskward.services.runs import turns
+from taskward.services.schedules import firing
 from taskward.services.tasks import blocks, changes, endings, receipts
 from taskward.storage.due import EachRow, OldestRow
 from taskward.storage.tables import events as event_log
@@ -98,6 +101,16 @@ def expire_lock(tx: Transaction, grant_id: str, cutoff: datetime) -> int:
     return lock_service.expire(tx, locks.get(tx, grant_id))
 
 
+@TIMERS.add(EachRow(schedule_tables.schedules.c.due_at))
+def run_schedule(tx: Transaction, name: str, cutoff: datetime) -> int:
+    if (schedule := schedules.get(tx, name)) is None:
+        return 0
+    firing.fire_due(tx, schedule)
+    # Even if another replica was first. The sweeper sets aside a row that twice had nothing to do, and a
+    # schedule is due again and again. Its row was written either way, so its `due_at` is right.
+    return 1
+
+
 def _check_tokens(tx: Transaction, token_ids: list[str], cutoff: datetime) -> list[str]:
     """Deletes the rows of tasks' and turns' tokens that have already stopped working."""
     callers = {str(each.token_id): each for each in directory.callers_with(tx, token_ids)}
@@ -140,6 +153,7 @@ AT_ONCE: dict[str, AtOnce] = {
     age_receipt.name: _reading(receipts.preload),
     lapse_turn.name: _reading(runs.preload_turns),
     expire_lock.name: _reading(locks.preload),
+    run_schedule.name: _reading(firing.preload),
 }
 _add_for_many("check_token", _check_tokens, EachRow(tokens.c.checked_at), When.ALWAYS, _KEY_LIFETIME)
 _add_for_many(

@@ -52,6 +52,7 @@ from taskward.wire.runs import (
     is_evidence,
     output_sha256,
 )
+from taskward.wire.schedules.schedules import CatchUp, Overlap, Schedule, Slot, SlotOutcome
 from taskward.wire.shapes import FieldError, Health, Page
 from taskward.wire.spending import AccountWait, Spent, Usage, UsageTotal
 from taskward.wire.tasks import (
@@ -92,6 +93,7 @@ __all__ = [
     "Block",
     "Blocker",
     "Board",
+    "CatchUp",
     "Certificate",
     "Check",
     "Citation",
@@ -122,6 +124,7 @@ __all__ = [
     "ObservedTask",
     "OpenedTurn",
     "Outcome",
+    "Overlap",
     "Ownership",
     "Page",
     "Post",
@@ -140,8 +143,11 @@ __all__ = [
     "Role",
     "Run",
     "RunState",
+    "Schedule",
     "SearchHit",
     "Skill",
+    "Slot",
+    "SlotOutcome",
     "Spent",
     "State",
     "Statement",

@@ -17,6 +17,7 @@ class AttentionKind(OpenEnum):
     OWNER_UNKNOWN = "owner_unknown"
     DEPENDENCY = "dependency"
     STALLED = "stalled"
+    SCHEDULE = "schedule"
 
 
 class AttentionReason(OpenEnum):
@@ -32,6 +33,8 @@ class AttentionReason(OpenEnum):
     STOP_UNCONFIRMED = "stop_unconfirmed"
     NOT_TAKEN = "not_taken"
     ACCOUNT_REFUSED = "account_refused"
+    CANNOT_FIRE = "cannot_fire"
+    KEEPS_SKIPPING = "keeps_skipping"
 
 
 class Attention(Shape, frozen=True):
@@ -47,3 +50,4 @@ class Attention(Shape, frozen=True):
     agent: Annotated[str | None, doc("Whom the `reason` is about. Null for a broadcast.")] = None
     lock_name: str | None = None
     team: Annotated[str | None, doc("The team of a run whose coordinator is not there.")] = None
+    schedule: Annotated[str | None, doc("The name of a schedule that needs a person.")] = None

@@ -35,9 +35,13 @@ class EventType(StrEnum):
     POST_ADDED = "POST_ADDED"
     LOCK_ACQUIRED = "LOCK_ACQUIRED"
     LOCK_RELEASED = "LOCK_RELEASED"
+    SCHEDULE_CHANGED = "SCHEDULE_CHANGED"
+    SCHEDULE_DELETED = "SCHEDULE_DELETED"
+    SCHEDULE_FIRED = "SCHEDULE_FIRED"
+    SCHEDULE_SKIPPED = "SCHEDULE_SKIPPED"
 
 
-class Event(Shape, frozen=True):
+class Event(Shape, frozen=True, omit_defaults=True):
     """Something that was committed. It names its subject and holds no content."""
 
     id: Annotated[int, doc("Its place in commit order, and the cursor that follows it.")]
@@ -58,3 +62,4 @@ class Event(Shape, frozen=True):
     assignee: str | None
     version: int | None
     last_modified_at: datetime | None
+    schedule: Annotated[str | None, doc("Only the events of a schedule have it.")] = None

@@ -94,6 +94,8 @@ class Run(Shape, frozen=True):
     ] = []
     follows: Annotated[str | None, doc("The closed run that this one follows up.")] = None
     stopped_by: Annotated[str | None, doc("Who stopped it, for as long as it stays paused.")] = None
+    schedule: Annotated[str | None, doc("The schedule that started it.")] = None
+    scheduled_at: Annotated[datetime | None, doc("The time of that schedule's slot.")] = None
 
 
 class Trigger(Shape, frozen=True):

@@ -170,6 +170,10 @@ class Task(Shape, frozen=True, kw_only=True):
     usage: Annotated[Usage | None, owned("This attempt's model calls. It changes with no new version.")] = (
         None
     )
+    schedule: Annotated[
+        str | None, owned("The schedule that sent it, or the first attempt of its chain.")
+    ] = None
+    scheduled_at: Annotated[datetime | None, owned("The time of that schedule's slot.")] = None
 
     @property
     def retries_left(self) -> int:

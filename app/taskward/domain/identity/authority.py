@@ -35,6 +35,8 @@ class Action(Enum):
     MANAGE_RUNS = "start or steer a run"
     READ_TEAMS = "read teams"
     MANAGE_TEAMS = "set up or remove a team"
+    READ_SCHEDULES = "read schedules"
+    MANAGE_SCHEDULES = "set up or steer a schedule"
     TAKE_TURNS = "open or end a turn"
     OBSERVE = "observe a run"
     REQUEST_COMPLETION = "ask for a run's completion"
@@ -109,7 +111,14 @@ _SUPERVISING = {
 ALLOWED: dict[Kind, frozenset[Action]] = {
     Kind.AGENT: frozenset({*_READING, *_WORKING, *_SUPERVISING, Action.READ_TEAMS}),
     Kind.OBSERVER: frozenset(
-        {*_READING, Action.READ_METRICS, Action.READ_TEAMS, Action.READ_ATTENTION, Action.OVERSEE}
+        {
+            *_READING,
+            Action.READ_METRICS,
+            Action.READ_TEAMS,
+            Action.READ_SCHEDULES,
+            Action.READ_ATTENTION,
+            Action.OVERSEE,
+        }
     ),
     Kind.OPERATOR: frozenset(Action),
 }

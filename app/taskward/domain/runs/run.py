@@ -30,7 +30,7 @@ from taskward.domain.runs.teams import AMONG_MEMBERS, Members, RunSettings, Turn
 from taskward.domain.spending import money
 from taskward.domain.spending.money import Budget, Tally
 from taskward.domain.tasks.requests import DEFAULT_LEASE_SECONDS, Attempts, LeaseSeconds, Note
-from taskward.domain.tasks.task import Task, Team
+from taskward.domain.tasks.task import FromSchedule, Task, Team
 from taskward.wire import Code, CoordinatorStatus, Kind, Outcome, RunState, State, Trigger, TurnState, Wake
 from taskward.wire.shapes import Shape
 from taskward.wire.text.follow_ups import follow_up_goal
@@ -179,6 +179,7 @@ class RunConfig(Shape, frozen=True):
     # Its team has a repository, so nothing may begin until the run has its own.
     needs_repository: bool = False
     follows: str | None = None
+    slot: FromSchedule | None = None
 
 
 class Progress(Shape, frozen=True):
@@ -320,6 +321,8 @@ class Run(Struct, frozen=True):
             budget_usd=progress.budget_usd,
             usage=money.shown(progress.spent),
             follows=charter.follows,
+            schedule=charter.slot.name if charter.slot else None,
+            scheduled_at=charter.slot.scheduled_at if charter.slot else None,
             stopped_by=progress.stopped_by if progress.state is RunState.PAUSED else None,
         )
 

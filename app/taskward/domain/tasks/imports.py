@@ -28,7 +28,7 @@ from taskward.domain.tasks.requests import (
     NewLanding,
     TaskContent,
 )
-from taskward.domain.tasks.task import Lease, Link, Status, Task, Work
+from taskward.domain.tasks.task import FromSchedule, Lease, Link, Status, Task, Work
 from taskward.wire import AUTHORITY, BROADCAST, Block, State
 
 # No URL could name a task with one of these ids.
@@ -106,6 +106,8 @@ class Line(TaskContent):
     attempt: Counter = 1
     stops: Counter = 0
     usage: UsageLine | None = None
+    schedule: Name | None = None
+    scheduled_at: Time | None = None
     not_before: Time | None = None
     replaces_task_id: Label | None = None
     handoff_reason: str | None = None
@@ -170,6 +172,7 @@ def imported(line: Line, seq: int, now: datetime, **decided: Any) -> Task:
         max_attempts=1 if line.run_id else line.max_attempts or 1,
         accept_late_release=bool(line.accept_late_release),
         link=line.link,
+        slot=FromSchedule(line.schedule, line.scheduled_at) if line.schedule and line.scheduled_at else None,
         **decided,
     )
     state = line.state or State.SUBMITTED

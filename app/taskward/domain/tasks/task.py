@@ -74,6 +74,13 @@ class Link(Shape, frozen=True):
     deferred_by: str | None = None
 
 
+class FromSchedule(Shape, frozen=True):
+    """The slot that made a task or a run."""
+
+    name: str
+    scheduled_at: datetime
+
+
 class Envelope(Shape, frozen=True, omit_defaults=True):
     """The task as it was accepted. It never changes."""
 
@@ -97,6 +104,7 @@ class Envelope(Shape, frozen=True, omit_defaults=True):
     max_attempts: int = 1
     accept_late_release: bool = False
     link: Link | None = None
+    slot: FromSchedule | None = None
 
     @property
     def run_id(self) -> str | None:

@@ -93,6 +93,8 @@ def view(caller: Caller, task: Task, *, granted: bool = False) -> wire.Task:
             handoff_reason=link.reason if inside else None,
             stops=link.uncounted,
         )
+    if (slot := envelope.slot) is not None:
+        shown = replace(shown, schedule=slot.name, scheduled_at=slot.scheduled_at)
     if not inside:
         return replace(shown, artifacts=[])
     work, lease = task.work, task.lease

@@ -19,6 +19,7 @@ _RUNS = (
     ',"attempt":1,"notBefore":null,"replacesTaskId":null,"replacedBy":null,"blockedBy":[],"handoffId":null',
     ',"removedFromScope":false,"plan":null,"approved":null,"handoffReason":null,"landing":null'
     ',"unchanged":false,"stops":0,"usage":',
+    ',"schedule":null,"scheduledAt":null',
 )
 _SIGNS = tuple((run, chr(number)) for number, run in enumerate(_RUNS, 1))
 

@@ -16,6 +16,7 @@ from taskward.repository.identity.tables import sightings
 from taskward.repository.messages.tables import messages, read_marks
 from taskward.repository.operations.tables import intake
 from taskward.repository.runs.tables import certificates, landings, runs, teams, turns
+from taskward.repository.schedules.tables import fired_slots
 from taskward.repository.spending.tables import model_calls
 from taskward.repository.tasks import task_rows
 from taskward.repository.tasks.push_targets import PUSH_TARGETS
@@ -76,7 +77,7 @@ def delete_tasks(tx: Transaction, task_ids: Collection[str], cutoff: datetime) -
         history.c.task_seq,
         artifact_blocks.c.task_seq,
     )
-    _delete(tx, ids, handoffs.c.task_id, attempts.c.task_id, model_calls.c.subject_id)
+    _delete(tx, ids, handoffs.c.task_id, attempts.c.task_id, model_calls.c.subject_id, fired_slots.c.id)
     _delete(tx, [id_for_task(task_id) for task_id in ids], *_TRANSCRIPT_IDS)
     for chain_ids in _in_parts({each.chain_id for task in found for each in task.envelope.depends_on}):
         own = dependencies.c.chain_id.in_(chain_ids), dependencies.c.task_id.in_(ids)
@@ -108,7 +109,7 @@ def delete_runs(tx: Transaction, run_ids: Collection[str], cutoff: datetime) -> 
         own_turns = tx.query_among(sa.select(turns.c.id).where(among(turns.c.run_id)), ids)
         _delete(tx, [id_for_turn(turn_id) for (turn_id,) in own_turns], *_TRANSCRIPT_IDS)
         _delete(tx, ids, runs.c.id, model_calls.c.run_id, teams.c.run_id, turns.c.run_id)
-        _delete(tx, ids, landings.c.run_id, certificates.c.run_id, sightings.c.sign)
+        _delete(tx, ids, landings.c.run_id, certificates.c.run_id, sightings.c.sign, fired_slots.c.id)
     return ids
 
 

@@ -21,8 +21,9 @@ from taskward.domain.runs.run import (
     goal_after,
     with_repository,
 )
+from taskward.domain.runs.teams import RunSettings
 from taskward.domain.tasks.handoffs import HandoffRequest
-from taskward.domain.tasks.task import Team
+from taskward.domain.tasks.task import FromSchedule, Team
 from taskward.repository.runs import runs, team_settings
 from taskward.repository.tasks import tasks
 from taskward.services import access
@@ -36,13 +37,8 @@ _SAME_AGAIN = HandoffRequest(action="reassign")
 
 
 @writes(Action.MANAGE_RUNS)
-def start_run(tx: Transaction, caller: Caller, request: NewRun) -> wire.Run:
-    named = team_settings.get(tx, request.team) if request.team else None
-    if request.team and named is None:
-        detail = f"`team` names `{request.team}`, which is no team. `taskward up` sets one up in its folder."
-        raise Refusal(Code.UNKNOWN_RECIPIENT, detail)
-    settings = request.settings(named)
-    teams.check_agents(tx, settings)
+def start_run(tx: Transaction, caller: Caller, request: NewRun, slot: FromSchedule | None = None) -> wire.Run:
+    named, settings = checked_settings(tx, request)
     members = tuple(dict.fromkeys(settings.members))
     team = Team(new_id(tx.now), settings.coordinator, members, settings.require_check, settings.wake)
     limits = settings.max_attempts, settings.accept_late_release, settings.max_turns
@@ -56,6 +52,7 @@ def start_run(tx: Transaction, caller: Caller, request: NewRun) -> wire.Run:
         team_name=request.team,
         needs_repository=named is not None and named.repository is not None,
         follows=earlier.id if earlier else None,
+        slot=slot,
     )
     run = Run(tx.next_event_id, config, Progress(budget_usd=settings.budget_usd))
     if request.repository is not None:
@@ -66,6 +63,17 @@ def start_run(tx: Transaction, caller: Caller, request: NewRun) -> wire.Run:
         runs.swap(tx, earlier, earlier.changed(follow_ups=(*earlier.progress.follow_ups, run.id)))
     run_log.announce(tx, run, EventType.RUN_CREATED, caller.name)
     return run.view()
+
+
+def checked_settings(tx: Transaction, request: NewRun) -> tuple[wire.Team | None, RunSettings]:
+    """The team that the request names, and the settings that the run would have."""
+    named = team_settings.get(tx, request.team) if request.team else None
+    if request.team and named is None:
+        detail = f"`team` names `{request.team}`, which is no team. `taskward up` sets one up in its folder."
+        raise Refusal(Code.UNKNOWN_RECIPIENT, detail)
+    settings = request.settings(named)
+    teams.check_agents(tx, settings)
+    return named, settings
 
 
 @writes(Action.MANAGE_RUNS)

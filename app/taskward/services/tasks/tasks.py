@@ -16,7 +16,7 @@ from taskward.domain.runs.run import Run
 from taskward.domain.tasks import transitions
 from taskward.domain.tasks.queues import warning_time
 from taskward.domain.tasks.requests import NewTask, TaskChange, TaskFilter, TaskPageRequest
-from taskward.domain.tasks.task import Dependency, submitted
+from taskward.domain.tasks.task import Dependency, FromSchedule, submitted
 from taskward.domain.tasks.visibility import is_party, sees_inside, view
 from taskward.repository.files import files as file_store
 from taskward.repository.identity import directory
@@ -37,7 +37,9 @@ from taskward.wire import Intent, Kind, State
     },
     offers=lambda caller, request: request.offer(caller.name),
 )
-def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
+def send_task(
+    tx: Transaction, caller: Caller, request: NewTask, slot: FromSchedule | None = None
+) -> wire.Task:
     run = _run_to_join(tx, caller, request)
     request = access.with_full_name(request, run)
     access.check_recipient(tx, request.to, run.team if run else None)
@@ -52,6 +54,7 @@ def send_task(tx: Transaction, caller: Caller, request: NewTask) -> wire.Task:
         warn_at=warning_time(queue, deadline, tx.now),
         from_operator=caller.kind is Kind.OPERATOR,
         team=run.team if run else None,
+        slot=slot,
         depends_on=tuple(
             _dependency(tx, caller, task_id, run) for task_id in dict.fromkeys(request.depends_on)
         ),

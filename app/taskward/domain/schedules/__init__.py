@@ -1,0 +1,1 @@
+"""Schedules: when their slots come, and which of those fire."""

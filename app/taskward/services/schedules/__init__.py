@@ -1,0 +1,1 @@
+"""Setting up schedules, and firing their slots."""
