@@ -29,11 +29,12 @@ def unique(prefix):
 
 
 def clean_environment(**variables):
-    """This process's environment, without what would point a child at someone's own server or proxy."""
+    """This process's environment, less what would point a child at someone's server, collector or proxy."""
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.upper().startswith("TASKWARD_") and not name.upper().endswith("_PROXY")
+        if not name.upper().startswith(("TASKWARD_", "OTEL_", "TRACEPARENT"))
+        and not name.upper().endswith("_PROXY")
     }
     return inherited | {name: str(value) for name, value in variables.items()}
 

@@ -44,6 +44,11 @@ def pytest_configure(config):
     # A background job ignores SIGINT, and nohup SIGHUP. The commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    # A developer's own collector must not get the suite's spans.
+    for name in [
+        name for name in os.environ if name.startswith(("OTEL_EXPORTER_", "OTEL_TRACES_", "TRACEPARENT"))
+    ]:
+        del os.environ[name]
     config.addinivalue_line("markers", "only(*kinds): run on these of 'sqlite', 'postgresql' and 'proxied'")
     config.addinivalue_line("markers", "rule: run on SQLite alone, unless --every-database is given")
 

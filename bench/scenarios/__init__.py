@@ -22,6 +22,7 @@ from bench.scenarios import (
     soak,
     stall,
     teams,
+    traces,
     transcripts,
     wake,
 )
@@ -40,6 +41,7 @@ SCENARIOS = {
     "runners": runners,
     "teams": teams,
     "transcripts": transcripts,
+    "traces": traces,
     "search": search,
     "apis": apis,
     "dashboard": dashboard,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from taskward import wire
 from taskward.client.calls import Requester
 from taskward.client.encoding import Fields, encode_body
+from taskward.client.endpoint import trace_headers
 from taskward.client.errors import InvalidContent, TaskwardError, TooLarge, Unreachable
 from taskward.client.plans import Plan
 
@@ -27,7 +28,9 @@ def in_batches(
         # The same items are cut in the same places, so a repeat of the whole call makes the same keys.
         own_key = hashlib.sha256(ascii([key, start, len(batch)]).encode()).hexdigest()[:32]
         try:
-            reply = yield from api.call(method, "/v1/tasks/batch", wire.Results, body, key=own_key)
+            reply = yield from api.call(
+                method, "/v1/tasks/batch", wire.Results, body, headers=trace_headers(), key=own_key
+            )
             if len(reply.results) != len(batch):
                 raise api.unexpected(f"{len(reply.results)} results for {len(batch)} items")
             results += _without_deferred(reply.results)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from taskward.client.errors import BadSettings
 from taskward.home import DEFAULT_HOST, DEFAULT_PORT, Home, read_line
 from taskward.variables import read_task_id, read_variable
+from taskward.wire.traces.traceparent import VARIABLE, Traceparent
 
 _THIS_MACHINE = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
 # How long a runner's command can outlive the server's absence, in seconds. It is the length of the lease.
@@ -23,6 +24,12 @@ def outage_seconds() -> float:
 
 def under_runner() -> bool:
     return bool(read_task_id() or read_variable("TASKWARD_RUN_ID"))
+
+
+def trace_headers() -> dict[str, str]:
+    """Passes on the trace that this process runs in, as under a runner or in a traced CI job."""
+    parent = Traceparent.parse(read_variable(VARIABLE))
+    return {"traceparent": str(parent)} if parent else {}
 
 
 def coordinated_run() -> str | None:

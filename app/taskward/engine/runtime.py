@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from taskward.calls import authorization
 from taskward.calls.service import Call
@@ -33,6 +33,9 @@ from taskward.storage.paging import Oversized, allowance
 from taskward.storage.transaction import Transaction
 from taskward.wire import Kind
 
+if TYPE_CHECKING:
+    from taskward.traces.exporter import Exporter
+
 R = TypeVar("R")
 
 # Connections that readers leave free, for the writer, the timers and the watcher.
@@ -53,9 +56,12 @@ class Runtime:
         schedule: Schedule | None = None,
         rate_limit: float = 0,
         public_url: str | None = None,
+        traces: "Exporter | None" = None,
     ) -> None:
         self.database = database
         self.public_url = public_url and public_url.rstrip("/")
+        self._traces = traces
+        database.sampler = traces.sampler if traces else None
         self.metrics = Metrics()
         self.memory = Memory()
         self.waiters = Waiters(database.presence)
@@ -99,6 +105,8 @@ class Runtime:
                 loop.call_soon_threadsafe(watcher.committed, tx.effects.events, version)
                 if tx.effects.transcripts:
                     loop.call_soon_threadsafe(self.waiters.followers.announce, dict(tx.effects.transcripts))
+            if self._traces and tx.effects.spans:
+                self._traces.add(tx.effects.spans)
 
         self.database.on_commit = announce
         self.writer = Writer(self.database, self.metrics, self._patience)

@@ -80,6 +80,8 @@ async def _call_tool(
     state = _state_of(context)
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"There is no tool `{quoted(params.name)}`. List the tools.")
+    # A session's headers are often fixed, so MCP has a place for the trace in each call.
+    state.http.join_trace((params.meta or {}).get("traceparent"))
     try:
         reply = await TOOLS[params.name].call(state.http, state.arguments)
         values = heavy_work.values_in(msgspec.json.encode(reply))

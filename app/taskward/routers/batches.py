@@ -11,7 +11,7 @@ from taskward.domain.fields import both_spellings
 from taskward.domain.identity.authority import Action
 from taskward.domain.refusals import Refusal, invalid
 from taskward.domain.tasks.batches import BatchedChange, BatchedTask, NewTasks, TaskChanges
-from taskward.routers.table import Routes
+from taskward.routers.table import TRACED, Routes
 from taskward.services.tasks import batches, tasks
 from taskward.services.tasks.batches import Item
 from taskward.web import idempotency
@@ -27,7 +27,7 @@ Shape = TypeVar("Shape", BatchedTask, BatchedChange)
 _NOT_IN_BODY = both_spellings("id", "if_match", "idempotency_key")
 
 
-@route("POST", "/v1/tasks/batch", body=NewTasks, reply=wire.Results, action=Action.SEND_TASK)
+@route("POST", "/v1/tasks/batch", body=NewTasks, headers=TRACED, reply=wire.Results, action=Action.SEND_TASK)
 async def send_tasks(http: Authenticated) -> Response:
     """Sends up to 1,000 tasks, each as if alone. One refusal undoes no other."""
 

@@ -15,7 +15,7 @@ from taskward.domain.runs.run import (
     TurnChange,
     TurnRequest,
 )
-from taskward.routers.table import Routes
+from taskward.routers.table import TRACED, Routes
 from taskward.services import messages
 from taskward.services.runs import certificates, runs, turns
 from taskward.web.identity import Authenticated
@@ -36,6 +36,7 @@ async def _change_run(http: Authenticated, service: Service[[str], wire.Run]) ->
     "POST",
     "/v1/runs",
     body=NewRun,
+    headers=TRACED,
     reply=wire.Run,
     status=201,
     refusals=[Code.UNKNOWN_RECIPIENT, Code.BRANCH_TAKEN, Code.NOT_FOUND],

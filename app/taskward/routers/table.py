@@ -11,6 +11,9 @@ from taskward.domain.fields import Request
 from taskward.domain.identity.authority import Action
 from taskward.wire import Code
 
+# The header of the routes that make tasks or runs.
+TRACED = {"traceparent": "The W3C trace to join. An invalid one is ignored."}
+
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 

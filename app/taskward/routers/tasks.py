@@ -13,7 +13,7 @@ from taskward.domain.tasks.requests import (
     TaskWait,
 )
 from taskward.routers.claims import CLAIM_REFUSALS
-from taskward.routers.table import Routes
+from taskward.routers.table import TRACED, Routes
 from taskward.services.tasks import tasks
 from taskward.web.identity import Authenticated
 from taskward.web.waiting import polls
@@ -34,6 +34,7 @@ _COMPLETION_REFUSALS = [
     "POST",
     "/v1/tasks",
     body=NewTask,
+    headers=TRACED,
     reply=wire.Task,
     status=201,
     refusals=[Code.UNKNOWN_RECIPIENT, Code.NOT_FOUND, Code.RUN_CLOSED, Code.NOT_TAKEN],

@@ -5,8 +5,9 @@ import logging
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskward.client import AsyncClient
 from taskward.client.endpoint import OUTAGE
@@ -33,11 +34,16 @@ from taskward.runner.shutdown import Shutdown, backoff_seconds
 from taskward.runner.spending import ledger
 from taskward.runner.spending.metering import Metering
 from taskward.runner.spending.reports import report_abandoned
+from taskward.runner.traces import Tracer
 from taskward.runner.transcripts.masking import masked
 from taskward.runner.transcripts.recording import Transcript, recording
 from taskward.runner.worker import outcomes
 from taskward.wire import CoordinatorStatus, Observation, OpenedTurn, Run, RunState, Turn, Wake
 from taskward.wire.text import json_lines
+from taskward.wire.traces.traceparent import Traceparent
+
+if TYPE_CHECKING:
+    from taskward.traces.exporter import Exporter
 
 # When the server ends a turn, its command gets this long to print its notes and exit.
 _LINGER_SECONDS = 3.0
@@ -79,6 +85,7 @@ class Coordinator:
     sandbox: Sandbox = field(default_factory=Sandbox)
     # How many commands may spend the run's budget at once. None if this runner does not know the team.
     shares: int | None = None
+    traces: "Exporter | None" = None
 
     async def run(self) -> None:
         """Returns when the run has closed, or after a signal."""
@@ -220,7 +227,7 @@ class Coordinator:
                         )
                         parser = agent.driver.parser if agent.driver else None
                         async with transcript.following(command, "command", parser):
-                            ending = await execute(command, watch.lease)
+                            ending = await self._execute_traced(turn, command, watch.lease)
                 if deferral := _deferral(agent, ending, command, outcome_file):
                     return _Result(deferral=deferral)
                 complaint, ends, said = _result(agent, ending, stdout, stderr)
@@ -230,6 +237,13 @@ class Coordinator:
         except (OSError, GitError) as error:
             return _Result(f"The command could not be run: {error}")
         return _Result(fault and f"{fault} The logs are in {folder}{ends}", notes, watch.finding is not None)
+
+    async def _execute_traced(self, turn: OpenedTurn, command: Command, lease: Lease) -> Ending:
+        tracer = Tracer(self.traces, Traceparent.parse(turn.traceparent), {"taskward.run.id": self.run_id})
+        with tracer.span("taskward.command") as span:
+            ending = await execute(replace(command, environment=tracer.passed_on(command.environment)), lease)
+            span.ends_with(ending)
+        return ending
 
     async def _prompt(self, turn: OpenedTurn, agent: AgentSpec, tasks_file: Path) -> str:
         instructions = {"Your standing instructions": agent.instructions} if agent.instructions else {}

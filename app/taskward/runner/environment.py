@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from taskward.client.endpoint import Address
 from taskward.client.proxies import proxy_for
 from taskward.home import Home, read_line
+from taskward.traces.settings import secret_variable
 from taskward.variables import read_variable
 from taskward.wire import Lock
 
@@ -35,11 +36,12 @@ def inherited(url: str, own_token: str) -> dict[str, str]:
     """This process's environment, without any variable whose value contains a Taskward secret."""
     known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS)]
     secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
+    withheld = (*_SECRETS, *_RUNNER_VARIABLES, secret_variable())
     kept = {
         name: value
         for name, value in os.environ.items()
         # The server reads its settings in any letter case.
-        if name.upper() not in (*_SECRETS, *_RUNNER_VARIABLES) and not any(s in value for s in secrets)
+        if name.upper() not in withheld and not any(s in value for s in secrets)
     }
     # A command calls `taskward ask` and `taskward guard`, also where no virtual environment is active.
     # That this process finds it proves nothing: an entry may be relative, and --setup changes the folder.

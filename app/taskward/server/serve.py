@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from types import FrameType
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import structlog
 import uvicorn
@@ -29,8 +29,12 @@ from taskward.services.identity.agents import ensure_admin
 from taskward.services.identity.sessions import issue_link
 from taskward.storage.database import Database
 from taskward.storage.migrations import migrate, when_free
+from taskward.traces.settings import TraceSettings, exporting
 from taskward.variables import unwrapped
 from taskward.wire import Kind
+
+if TYPE_CHECKING:
+    from taskward.traces.exporter import Exporter
 
 log = structlog.get_logger()
 
@@ -98,6 +102,12 @@ class _Server(uvicorn.Server):
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    with exporting(TraceSettings.load()) as traces:
+        _serve(settings, host, port, traces)
+    _exit_if_threads_hang()
+
+
+def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") -> None:
     for name, nearest in settings.misspelt().items():
         log.warning(
             "unknown_setting", detail=f"{name} is no setting, and is ignored. Did you mean {nearest}?"
@@ -115,6 +125,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         schedule=settings.schedule(),
         rate_limit=settings.rate_limit,
         public_url=settings.public_url,
+        traces=traces,
     )
     with _listen(host, port) as listener:
         if sys.stderr.isatty():
@@ -122,7 +133,6 @@ def serve(settings: Settings, host: str, port: int) -> None:
         app = create_app(runtime, settings.a2a_options())
         _Server(app, runtime, _local_url(listener), descriptors).run([listener])
     database.close()
-    _exit_if_threads_hang()
 
 
 def _ensure_admin(database: Database) -> None:

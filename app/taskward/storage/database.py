@@ -20,6 +20,7 @@ from taskward.storage.clock import StepDetector
 from taskward.storage.dialects import dialect_for
 from taskward.storage.errors import Busy, Overtaken
 from taskward.storage.transaction import Transaction
+from taskward.wire.traces.spans import Sampler
 
 log = structlog.get_logger()
 
@@ -63,6 +64,8 @@ class Database:
         self.on_commit: Callable[[Transaction], None] = lambda tx: None
         # Called in the first write after the clock has stepped. Without it, this process keeps the old time.
         self.on_clock_step: Callable[[Transaction, ClockStep], None] | None = None
+        # Set by a process that exports spans. Without it, writes begin no trace and note no span.
+        self.sampler: Sampler | None = None
         self._steps = StepDetector()
         # Only for fairness among this process's threads. The database's lock is what makes writes safe.
         self._write_mutex = threading.Lock()
@@ -159,6 +162,7 @@ class Database:
             self._shared_directory,
             self._steps,
             writable=writable,
+            sampler=self.sampler,
         )
 
     def _commit(self, tx: Transaction) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from taskward.domain.events import RoutedEvent
 from taskward.storage.dialects import Row
 from taskward.storage.row_writes import RowWrite
+from taskward.wire.traces.spans import Span
 
 
 class Effects:
@@ -16,8 +17,10 @@ class Effects:
         self.transcripts: list[tuple[str, int]] = []
         # Added to the metrics after the commit.
         self.measures: list[tuple[str, float | str]] = []
+        # Exported after the commit.
+        self.spans: list[Span] = []
         self._counts: list[tuple[RowWrite, tuple[object, ...], int]] = []
-        self._marked = (0, 0, 0, 0)
+        self._marked = (0, 0, 0, 0, 0)
 
     def measure(self, name: str, value: float | str) -> None:
         self.measures.append((name, value))
@@ -37,9 +40,15 @@ class Effects:
                 yield write, dict(zip(names, key, strict=True)) | {str(write.adds): total}
 
     def mark(self) -> None:
-        self._marked = len(self.events), len(self.transcripts), len(self.measures), len(self._counts)
+        self._marked = (
+            len(self.events),
+            len(self.transcripts),
+            len(self.measures),
+            len(self.spans),
+            len(self._counts),
+        )
 
     def undo(self) -> None:
-        events, transcripts, measures, counts = self._marked
+        events, transcripts, measures, spans, counts = self._marked
         del self.events[events:], self.transcripts[transcripts:]
-        del self.measures[measures:], self._counts[counts:]
+        del self.measures[measures:], self.spans[spans:], self._counts[counts:]

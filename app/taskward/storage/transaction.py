@@ -28,6 +28,7 @@ from taskward.storage.errors import BROKEN_TRANSACTION
 from taskward.storage.row_writes import RowWrite
 from taskward.storage.values import json_text, micros
 from taskward.storage.write_buffer import WriteBuffer
+from taskward.wire.traces.spans import Sampler
 
 R = TypeVar("R")
 
@@ -66,11 +67,13 @@ class Transaction:
         steps: StepDetector,
         *,
         writable: bool,
+        sampler: Sampler | None = None,
     ) -> None:
         self.dialect = dialect
         self.limits = limits
         self.presence = presence
         self.writable = writable
+        self.sampler = sampler
         self.effects = Effects()
         # Only `storage` uses these two. The caches are by table, and then by `RowCache`.
         self.buffer = WriteBuffer(connection, dialect)

@@ -25,6 +25,7 @@ from taskward.team.run_files import Notes, RunFiles
 from taskward.team.serving import Serving
 from taskward.team.spending import budgets
 from taskward.team.starting_points import StartingPoint
+from taskward.traces.settings import TraceSettings
 from taskward.wire import CoordinatorStatus, Run, RunState, State
 from taskward.wire.text.follow_ups import follow_up_goal
 from taskward.wire.text.readable import ends
@@ -32,6 +33,10 @@ from taskward.wire.text.wording import short_id
 
 _EARLIER_REPORT = "The report of the run that this one follows up"
 _LONGEST_EARLIER_REPORT = 30_000
+_UNTRACED = (
+    "This run has no trace, since its server had traces off when it began. For the next run, restart the "
+    "server with the same OTEL_ variables. `taskward down` stops one that `up` started."
+)
 _STUCK = ("turns_failed", "max_turns", "no_progress", "coordinator_stalled")
 
 
@@ -164,6 +169,8 @@ class Up:
         if not notes.standing or files.notes() is None:
             await enrolment.retry_refused_accounts(client, project, self.display.say)
         files.save(notes)
+        if run.traceparent is None and TraceSettings.load():
+            self.display.say(_UNTRACED)
         if point and run.repository is None:
             branch = point.branch or f"taskward/{short_id(run.id)}"
             run = await client.set_repository(

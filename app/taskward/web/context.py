@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import dataclasses
 import re
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from typing import Any, ParamSpec, Self, TypeVar
@@ -21,6 +22,7 @@ from taskward.web import heavy_work, idempotency
 from taskward.web.bodies import BodyReader, give_back_room
 from taskward.web.origins import server_url
 from taskward.web.queries import parse_query
+from taskward.wire.traces.traceparent import Traceparent
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -50,6 +52,10 @@ class RequestContext:
         self._key_suffix = ""
         self._call: Call[Any] | None = None
         runtime.database.presence.arrived(caller)
+        if b"traceparent" in headers:
+            # W3C counts a header that is sent twice as invalid.
+            sent = [value for name, value in request.scope["headers"] if name == b"traceparent"]
+            self.join_trace(sent[0].decode("latin-1") if len(sent) == 1 else None)
 
     @property
     def size(self) -> int:
@@ -59,6 +65,11 @@ class RequestContext:
     def header(self, name: bytes) -> str | None:
         value = self._headers.get(name)
         return None if value is None else value.decode("latin-1").strip()
+
+    def join_trace(self, traceparent: object) -> None:
+        """For the tasks and runs that this request makes. An invalid one is ignored."""
+        if isinstance(traceparent, str) and (parent := Traceparent.parse(traceparent.strip())):
+            self.caller = dataclasses.replace(self.caller, traceparent=parent)
 
     def token_digest(self) -> str:
         return token_hash(self._headers[b"authorization"].partition(b" ")[2].strip())

@@ -96,6 +96,7 @@ class Run(Shape, frozen=True):
     stopped_by: Annotated[str | None, doc("Who stopped it, for as long as it stays paused.")] = None
     schedule: Annotated[str | None, doc("The schedule that started it.")] = None
     scheduled_at: Annotated[datetime | None, doc("The time of that schedule's slot.")] = None
+    traceparent: Annotated[str | None, doc("Its place in a trace, as W3C writes it.")] = None
 
 
 class Trigger(Shape, frozen=True):
@@ -212,6 +213,7 @@ class OpenedTurn(Turn, frozen=True):
 
     token: Annotated[str, doc("Opens only the coordinator's allowlist, and dies with the turn.")]
     observation: Observation
+    traceparent: Annotated[str | None, doc("The W3C parent for spans of work in this turn.")] = None
 
 
 class Evidence(Shape, frozen=True):

@@ -174,6 +174,9 @@ class Task(Shape, frozen=True, kw_only=True):
         str | None, owned("The schedule that sent it, or the first attempt of its chain.")
     ] = None
     scheduled_at: Annotated[datetime | None, owned("The time of that schedule's slot.")] = None
+    traceparent: Annotated[
+        str | None, owned("The W3C parent for spans of work on it. While it is held, that is its attempt.")
+    ] = None
 
     @property
     def retries_left(self) -> int:

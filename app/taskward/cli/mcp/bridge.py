@@ -15,7 +15,7 @@ import httpx
 
 from taskward.client.calls import too_large_for_proxy
 from taskward.client.drivers import connection_options
-from taskward.client.endpoint import Address
+from taskward.client.endpoint import Address, trace_headers
 from taskward.client.proxies import socks_errors
 
 Reply = dict[str, Any]
@@ -33,7 +33,11 @@ class Bridge:
     def __init__(self, address: Address, token: str) -> None:
         self._url = f"{address.url}/mcp"
         self._http = httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"},
+            headers={
+                "Authorization": f"Bearer {token}",
+                "Accept": "application/json, text/event-stream",
+                **trace_headers(),
+            },
             timeout=httpx.Timeout(None, connect=5),
             limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
             **connection_options(address),

@@ -58,6 +58,7 @@ def worker(
     for flag, script in {"--setup": setup, "--check": check}.items():
         if script is not None and not script.strip():
             raise Failure(f"{flag} is blank. Give a shell command, or leave it out.", Status.USAGE)
+    from taskward.runner.traces import exporting_spans
     from taskward.runner.worker.attempts import CommandConfig
     from taskward.runner.worker.claim_loop import ClaimOptions, Worker
     from taskward.runner.worker.fitness import Fitness
@@ -93,9 +94,12 @@ def worker(
         raise Failure(fault, Status.USAGE)
     stages = standard_stages(spec, setup=setup, check=check)
     confined = chosen_sandbox(sandbox, writable, inherited, spec.cli, works=True)
-    config = CommandConfig(stages, inherited, lease, timeout, confined)
     options = ClaimOptions(queue, found.id if found else None, concurrency, once, fitness)
-    stopped_by = supervise(client, lambda api, shutdown: Worker(api, agent, config, options, shutdown).run())
+    with exporting_spans() as traces:
+        config = CommandConfig(stages, inherited, lease, timeout, confined, traces=traces)
+        stopped_by = supervise(
+            client, lambda api, shutdown: Worker(api, agent, config, options, shutdown).run()
+        )
     raise typer.Exit(Status.OK if stopped_by in (None, signal.SIGTERM) else 128 + (stopped_by or 0))
 
 
@@ -120,6 +124,7 @@ def coordinate(
     if cli is None:
         warn_if_missing(spec.argv)
     from taskward.runner.coordinator import Coordinator
+    from taskward.runner.traces import exporting_spans
 
     client = connection.client
     found = find_run(client, run)
@@ -128,12 +133,13 @@ def coordinate(
     inherited = environment.inherited(client.url, client.token)
     require_fit(spec, inherited)
     confined = chosen_sandbox(sandbox, writable, inherited, spec.cli, works=False)
-    stopped_by = supervise(
-        client,
-        lambda api, shutdown: Coordinator(
-            api, found.id, (), inherited, lease, timeout, shutdown, spec, sandbox=confined
-        ).run(),
-    )
+    with exporting_spans() as traces:
+        stopped_by = supervise(
+            client,
+            lambda api, shutdown: Coordinator(
+                api, found.id, (), inherited, lease, timeout, shutdown, spec, sandbox=confined, traces=traces
+            ).run(),
+        )
     if stopped_by in (None, signal.SIGTERM):
         found = client.get_run(found.id)
     if found.state is not RunState.CLOSED and stopped_by:

@@ -41,8 +41,11 @@ def sweep() -> None:
 
     from taskward.engine.sweeper import Sweeper
     from taskward.services import maintenance
+    from taskward.traces.settings import TraceSettings, exporting
 
-    with _database() as database:
+    with _database() as database, exporting(TraceSettings.load()) as traces:
+        if traces is not None:
+            database.sampler, database.on_commit = traces.sampler, lambda tx: traces.add(tx.effects.spans)
         sweeper = Sweeper(database)
         if expired := sweeper.finish(maintenance.expire):
             structlog.get_logger().info("swept", expire=expired)

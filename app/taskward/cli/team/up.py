@@ -93,7 +93,10 @@ def up(
     import asyncio
 
     from taskward.team.up import Options
+    from taskward.traces.settings import TraceSettings
 
+    # Its runners would each refuse a bad setting, but only in their logs.
+    TraceSettings.load()
     standing = goal is None and run is None
     options = Options(start, branch, wait=not no_wait, budget=_dollars(budget), standing=standing)
     with projects.explained():

@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack, cast
 
 from taskward.client.calls import LARGEST_PAGE, Routes, polls
 from taskward.client.encoding import segment
+from taskward.client.endpoint import trace_headers
 from taskward.client.plans import Emit, Feed, Plan, feed, route
 from taskward.wire import (
     Attention,
@@ -55,7 +56,7 @@ class RunRoutes(Routes):
         """
         who = {"coordinator": coordinator, "members": members, "team": team, "follows": follows}
         body = {"goal": goal, **who, "repository": None if repository is None else dict(repository), **rules}
-        return self._api.call("POST", "/v1/runs", Run, body, key=idempotency_key)
+        return self._api.call("POST", "/v1/runs", Run, body, headers=trace_headers(), key=idempotency_key)
 
     @route
     def set_repository(self, run_id: str, *, branch: str, base: str, check: str | None = None) -> Plan[Run]:

@@ -7,7 +7,7 @@ from typing import Any, Required, TypedDict, Unpack
 from taskward.client.batches import in_batches
 from taskward.client.calls import Routes, polls
 from taskward.client.encoding import Fields, segment
-from taskward.client.endpoint import coordinated_run
+from taskward.client.endpoint import coordinated_run, trace_headers
 from taskward.client.errors import WaitTimeout
 from taskward.client.plans import Emit, Feed, Plan, feed, route
 from taskward.wire import Counts, HistoryEntry, Page, Priority, Pulse, Result, State, Task
@@ -63,7 +63,7 @@ class TaskRoutes(Routes):
         Under `taskward coordinate` the task belongs to that run.
         """
         body = {"to": to, "subject": subject, **task, "run_id": task.get("run_id") or coordinated_run()}
-        return self._api.call("POST", "/v1/tasks", Task, body, key=idempotency_key)
+        return self._api.call("POST", "/v1/tasks", Task, body, headers=trace_headers(), key=idempotency_key)
 
     @route
     def send_many(

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Final
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -12,6 +12,7 @@ from taskward.domain.names import SERVER_PREFIX, AgentName
 from taskward.domain.spending.money import Dollars
 from taskward.wire import Kind
 from taskward.wire.shapes import Shape
+from taskward.wire.traces.traceparent import Traceparent
 
 TOKEN_PREFIX: Final = "tw_"
 
@@ -40,6 +41,8 @@ class Caller:
     checked_at_version: int = -1
     # Set for a token that is limited to one task or turn. It works only while that task or turn is held.
     grant: TaskGrant | TurnGrant | None = None
+    # From the request's header. A task or a run that the request makes is stored with it.
+    traceparent: Traceparent | None = field(default=None, compare=False)
 
     @property
     def turn(self) -> TurnGrant | None:

@@ -31,6 +31,7 @@ from taskward.domain.spending import money
 from taskward.domain.spending.money import Budget, Tally
 from taskward.domain.tasks.requests import DEFAULT_LEASE_SECONDS, Attempts, LeaseSeconds, Note
 from taskward.domain.tasks.task import FromSchedule, Task, Team
+from taskward.domain.traces.trace import Trace
 from taskward.wire import Code, CoordinatorStatus, Kind, Outcome, RunState, State, Trigger, TurnState, Wake
 from taskward.wire.shapes import Shape
 from taskward.wire.text.follow_ups import follow_up_goal
@@ -180,6 +181,7 @@ class RunConfig(Shape, frozen=True):
     needs_repository: bool = False
     follows: str | None = None
     slot: FromSchedule | None = None
+    trace: Trace | None = None
 
 
 class Progress(Shape, frozen=True):
@@ -324,6 +326,7 @@ class Run(Struct, frozen=True):
             schedule=charter.slot.name if charter.slot else None,
             scheduled_at=charter.slot.scheduled_at if charter.slot else None,
             stopped_by=progress.stopped_by if progress.state is RunState.PAUSED else None,
+            traceparent=charter.trace and str(charter.trace.context),
         )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from taskward.domain.names import AgentName
 from taskward.domain.spending.money import Tally
+from taskward.domain.traces.trace import Trace
 from taskward.wire import (
     AUTHORITY,
     BROADCAST,
@@ -22,6 +23,7 @@ from taskward.wire import (
     is_evidence,
 )
 from taskward.wire.shapes import Shape
+from taskward.wire.traces.traceparent import Traceparent
 
 TICK: Final = timedelta(microseconds=1)
 # Used in place of an agent's name, for what any operator may act on.
@@ -105,6 +107,7 @@ class Envelope(Shape, frozen=True, omit_defaults=True):
     accept_late_release: bool = False
     link: Link | None = None
     slot: FromSchedule | None = None
+    trace: Trace | None = None
 
     @property
     def run_id(self) -> str | None:
@@ -204,6 +207,8 @@ class Status(Shape, frozen=True, omit_defaults=True):
     pushed: bool = False
     removal: Removal | None = None
     spent: Tally | None = None
+    # When its present wait or attempt began, if its spans are recorded and that was after it was sent.
+    phase_since: datetime | None = None
 
 
 class Lease(Shape, frozen=True):
@@ -325,6 +330,15 @@ class Task(Struct, frozen=True):
         if self.state is State.INPUT_REQUIRED:
             return not self.status.leased
         return self.state is State.WORKING and not self.status.awaiting_pickup
+
+    @property
+    def trace_context(self) -> Traceparent | None:
+        """The parent for work on it: its attempt's span while there is one, and otherwise its own."""
+        if (trace := self.envelope.trace) is None:
+            return None
+        return (
+            trace.part(f"attempt {self.id} {self.status.fence}") if self.may_be_executing else trace.context
+        )
 
     @property
     def unmet_dependencies(self) -> list[Dependency]:

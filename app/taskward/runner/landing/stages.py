@@ -120,7 +120,10 @@ class CloneStage(_MemberStage):
             return Setback(wording.protected(paths, head), head)
         if places := await to_the_end(lambda: commits.markers_added(clone.checkout.git, *span)):
             return Setback(wording.markers(places))
-        return await Lander(context, self.run_folder, clone, change).land()
+        with context.span("landing") as landing:
+            outcome = await Lander(context, self.run_folder, clone, change).land()
+            landing.failed = isinstance(outcome, Setback) or outcome.state is not State.COMPLETED
+        return outcome
 
 
 def _set_back(clone: Clone, change: Change, setback: Setback) -> str:

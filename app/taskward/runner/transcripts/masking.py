@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from taskward.traces.settings import header_values
+
 MASK = "[masked]"
 
 _SECRET_NAME = re.compile(
@@ -17,6 +19,8 @@ _SETTINGS = {"enabled", "disabled", "default", "required", "optional"}
 _SHORTEST = 6
 # A line of a longer secret, or the start of one, is masked from this length.
 _SHORTEST_PART = 8
+# A collector's headers also hold plain words, such as `Bearer` or the name of a project.
+_SHORTEST_HEADER_KEY = 16
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _TOKEN = re.compile(r"tw_[A-Za-z0-9_-]{43}")
 _TOKEN_LENGTH = 46
@@ -28,6 +32,9 @@ def secrets_in(environment: Mapping[str, str]) -> Iterator[str]:
     for name, value in environment.items():
         if _SECRET_NAME.search(name.upper()) and not _ABOUT_A_SECRET.search(name.upper()):
             yield value
+        if name.startswith("OTEL_EXPORTER_") and name.endswith("_HEADERS"):
+            words = (word for header in header_values(value) for word in header.split())
+            yield from (word for word in words if len(word) >= _SHORTEST_HEADER_KEY)
         yield from _URL_PASSWORD.findall(value)
 
 

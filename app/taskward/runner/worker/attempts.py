@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskward.client import AsyncClient
 from taskward.client.endpoint import OUTAGE
@@ -23,11 +24,17 @@ from taskward.runner.leases import Lease
 from taskward.runner.sandbox.rules import Sandbox
 from taskward.runner.spending.ledger import Payer
 from taskward.runner.spending.metering import Metering
+from taskward.runner.traces import Tracer
 from taskward.runner.transcripts.recording import Transcript, recording
 from taskward.runner.worker import outcomes, prompts, recovery
 from taskward.runner.worker.reports import NOT_OURS, Reporter
 from taskward.runner.worker.stages import Stage, StageContext, Verdict, run_stages
 from taskward.wire import ReceiptState, State, Task
+from taskward.wire.traces.spans import Attributes
+from taskward.wire.traces.traceparent import Traceparent
+
+if TYPE_CHECKING:
+    from taskward.traces.exporter import Exporter
 
 log = logging.getLogger("taskward.runner")
 
@@ -43,6 +50,7 @@ class CommandConfig:
     sandbox: Sandbox = field(default_factory=Sandbox)
     # How many commands may spend a run's budget at once. None if this runner does not know the team.
     shares: int | None = None
+    traces: "Exporter | None" = None
 
 
 class Attempt:
@@ -167,6 +175,8 @@ class Attempt:
         files, timeout = (self._record, log_folder, outcome_file), self._config.timeout
         context = StageContext(self._client, task, briefing, self.lease, *files, timeout, environment)
         environment[guard.DENIALS] = str(context.denials_file)
+        about: Attributes = {"taskward.task.id": task.id, "taskward.agent": task.assignee}
+        context.tracer = Tracer(self._config.traces, Traceparent.parse(task.traceparent), about)
         return context
 
     async def _answer_receipt(self, watcher: asyncio.Task[None]) -> None:

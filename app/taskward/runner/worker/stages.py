@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,6 +19,7 @@ from taskward.runner.execution.supervision import Command, execute
 from taskward.runner.leases import Lease
 from taskward.runner.sandbox.rules import Sandbox
 from taskward.runner.spending.metering import Metering
+from taskward.runner.traces import OpenSpan, Tracer
 from taskward.runner.transcripts.recording import Step, Transcript
 from taskward.runner.worker.outcomes import Outcome
 from taskward.runner.worker.prompts import Briefing
@@ -73,6 +74,7 @@ class StageContext:
     holds: list[int] = field(default_factory=list, init=False)
     transcript: Transcript = field(default_factory=Transcript, init=False)
     sandbox: Sandbox = field(default_factory=Sandbox, init=False)
+    tracer: Tracer = field(default_factory=Tracer, init=False)
     metering: Metering = field(init=False, repr=False)
 
     environment: dict[str, str] = field(repr=False)
@@ -115,10 +117,15 @@ class StageContext:
         command = replace(command, holds=[*self.holds, *holds], **instead)
         # A new command would overwrite the record of one that may still be running.
         if self.ending.confirmed:
-            with self.undisturbed():
+            with self.undisturbed(), self.span(step) as span:
+                command = replace(command, environment=self.tracer.passed_on(command.environment))
                 async with self.transcript.following(command, step, parser):
                     self.ending = await execute(command, lease or self.lease, self.record)
+                    span.ends_with(self.ending)
         return command
+
+    def span(self, step: str) -> AbstractContextManager[OpenSpan]:
+        return self.tracer.span(f"taskward.{step}", {"taskward.fix_round": self.round})
 
     async def note(self, text: str) -> None:
         """Shows the task's progress to whoever is watching."""

@@ -15,7 +15,7 @@ from taskward.domain.spending import money
 from taskward.domain.tasks.handoffs import aged
 from taskward.repository.runs import runs
 from taskward.repository.tasks import handoffs, tasks
-from taskward.services import access, messages
+from taskward.services import access, messages, traces
 from taskward.services.runs import run_log, turns
 from taskward.services.tasks import endings
 from taskward.storage.transaction import Transaction
@@ -138,6 +138,7 @@ def _close(
         run_log.announce(tx, run, kind, caller.name, certificate_id=certificate.id)
     turns.end_open_turn(tx, run, TurnState.ENDED, caller.name, "run_closed", certificate_id=certificate.id)
     run_log.announce(tx, run, EventType.RUN_CLOSED, caller.name, certificate_id=certificate.id)
+    traces.note_closed_run(tx, run)
     tx.effects.measure("certificates", outcome.value)
     for executions in found.executions.values():
         tx.effects.measure("executions_per_chain", executions)

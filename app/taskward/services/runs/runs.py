@@ -26,7 +26,7 @@ from taskward.domain.tasks.handoffs import HandoffRequest
 from taskward.domain.tasks.task import FromSchedule, Team
 from taskward.repository.runs import runs, team_settings
 from taskward.repository.tasks import tasks
-from taskward.services import access
+from taskward.services import access, traces
 from taskward.services.identity import presence
 from taskward.services.runs import run_log, teams, turns
 from taskward.services.tasks import changes, endings
@@ -53,6 +53,7 @@ def start_run(tx: Transaction, caller: Caller, request: NewRun, slot: FromSchedu
         needs_repository=named is not None and named.repository is not None,
         follows=earlier.id if earlier else None,
         slot=slot,
+        trace=traces.for_run(tx, caller, team.run_id),
     )
     run = Run(tx.next_event_id, config, Progress(budget_usd=settings.budget_usd))
     if request.repository is not None:

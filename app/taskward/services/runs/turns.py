@@ -25,7 +25,7 @@ from taskward.repository.identity import directory
 from taskward.repository.messages import messages
 from taskward.repository.runs import runs
 from taskward.repository.tasks import handoffs, progress
-from taskward.services import access
+from taskward.services import access, traces
 from taskward.services.identity import presence, secrets
 from taskward.services.messages import mark_read_by_coordinator, shown, unread_instructions
 from taskward.services.runs import idleness, run_log
@@ -107,7 +107,10 @@ def open_turn(tx: Transaction, caller: Caller, run_id: str, request: TurnRequest
     runs.insert_turn(tx, turn)
     run_log.announce(tx, run, EventType.TURN_STARTED, caller.name, turn_id=turn.id)
     token = secrets.issue_narrow(tx, caller, turn.id, TurnGrant(run.id, turn.id))
-    return wire.OpenedTurn(**asdict(turn.shown), token=token, observation=_observation(tx, begun))
+    traceparent = run.charter.trace and str(run.charter.trace.part(turn.id))
+    return wire.OpenedTurn(
+        **asdict(turn.shown), token=token, observation=_observation(tx, begun), traceparent=traceparent
+    )
 
 
 @writes(
@@ -230,6 +233,7 @@ def end(
         mark_read_by_coordinator(tx, run, turn.has_seen)
     before, run = run, rules.after_turn(run, ended, tx.now, work_goes_on=goes_on, stalled=stalled)
     runs.swap(tx, before, run)
+    traces.note_ended_turn(tx, run, ended)
     idleness.judge_at_commit(tx, run.team)
     run_log.announce(tx, run, EventType.TURN_ENDED, actor, turn_id=turn.id, **about)
     if run.progress.need is not None:

@@ -13,6 +13,7 @@ from taskward.repository.operations import intake
 from taskward.repository.runs import runs
 from taskward.repository.tasks import chains, history, hourly_counts, tasks
 from taskward.repository.tasks.push_targets import PUSH_TARGETS
+from taskward.services import traces
 from taskward.services.runs import idleness, run_log
 from taskward.services.tasks import overlaps
 from taskward.storage.transaction import Transaction
@@ -45,6 +46,8 @@ def store(
     claim_key: str | None = None,
 ) -> None:
     """The swap, its line of history and its event, which commit together or not at all."""
+    if (trace := new.envelope.trace) is not None:
+        new = traces.note_change(tx, trace, old, new)
     tasks.swap(tx, old, _with_offer_time(tx, old, new))
     if actor == new.status.assignee:
         tx.presence.note(actor, WORK, tx.now)

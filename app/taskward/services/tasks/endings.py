@@ -150,6 +150,8 @@ def _store(
             successor = replace(
                 successor, link=replace(successor.link, continues=task.envelope.conversation_id)
             )
+        elif successor.trace is not None:
+            successor = replace(successor, trace=successor.trace.continued_by(successor.id, tx.now))
         handoff = handoff and handoff.changed(replacement_task_id=successor.id)
     changes.store(tx, task, ended, actor, message, data)
     if handoff is not None:

@@ -21,7 +21,7 @@ from taskward.domain.tasks.visibility import is_party, sees_inside, view
 from taskward.repository.files import files as file_store
 from taskward.repository.identity import directory
 from taskward.repository.tasks import history, task_lists
-from taskward.services import access, files
+from taskward.services import access, files, traces
 from taskward.services.runs import landings, turns
 from taskward.services.tasks import blocks, changes, endings, overlaps
 from taskward.services.tasks.claims import check_still_held
@@ -46,8 +46,9 @@ def send_task(
     queue = directory.all_queues(tx).get(request.queue)
     deadline = request.deadline(tx.now, queue.default_ttl_seconds if queue else None)
     attempts = request.max_attempts or (queue.default_max_attempts if queue else None) or 1
+    task_id = new_id(tx.now)
     envelope = request.envelope(
-        new_id(tx.now),
+        task_id,
         caller.name,
         tx.now,
         expires_at=deadline,
@@ -55,11 +56,10 @@ def send_task(
         from_operator=caller.kind is Kind.OPERATOR,
         team=run.team if run else None,
         slot=slot,
-        depends_on=tuple(
-            _dependency(tx, caller, task_id, run) for task_id in dict.fromkeys(request.depends_on)
-        ),
+        depends_on=tuple(_dependency(tx, caller, each, run) for each in dict.fromkeys(request.depends_on)),
         max_attempts=run.charter.max_attempts if run else attempts,
         accept_late_release=run.charter.accept_late_release if run else bool(request.accept_late_release),
+        trace=traces.for_task(tx, caller, task_id, run),
     )
     task = submitted(tx.next_event_id, envelope)
     if run and not envelope.from_operator:

@@ -5,6 +5,7 @@ import logging
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,8 +16,13 @@ from taskward.runner.background import in_background
 from taskward.runner.landing.run_folder import RunFolder
 from taskward.runner.sandbox import building
 from taskward.runner.shutdown import Shutdown
+from taskward.runner.traces import exporting_spans
 from taskward.team.processes.orders import LEASE_SECONDS, LEAVE_SECONDS, Orders
+from taskward.traces.errors import BadTraceSettings
 from taskward.wire import Observation
+
+if TYPE_CHECKING:
+    from taskward.traces.exporter import Exporter
 
 log = logging.getLogger("taskward.runner")
 
@@ -25,6 +31,7 @@ log = logging.getLogger("taskward.runner")
 class _Runner:
     orders: Orders
     shutdown: Shutdown
+    traces: "Exporter | None"
 
     async def run(self) -> None:
         orders = self.orders
@@ -47,7 +54,9 @@ class _Runner:
         orders = self.orders
         stages = member_stages(folder, agent_stage(orders.agent))
         sandbox = folder.sandbox(orders.sandbox)
-        config = CommandConfig(stages, variables, LEASE_SECONDS, orders.timeout, sandbox, orders.shares)
+        config = CommandConfig(
+            stages, variables, LEASE_SECONDS, orders.timeout, sandbox, orders.shares, self.traces
+        )
         # A relative path is in the task's checkout, which does not exist yet.
         program = orders.agent.argv[0]
         in_checkout = "/" in program and not program.startswith("/")
@@ -76,6 +85,7 @@ class _Runner:
             workplace=workplace,
             sandbox=folder.sandbox(orders.sandbox),
             shares=orders.shares,
+            traces=self.traces,
         ).run()
 
     async def _leave_with_up(self) -> None:
@@ -98,8 +108,10 @@ def main() -> int:
     logging.getLogger("taskward").setLevel(logging.INFO)
     shutdown = Shutdown()
     try:
-        asyncio.run(shutdown.run_until_done(_Runner(msgspec.json.decode(line, type=Orders), shutdown).run()))
-    except TaskwardError as error:
+        with exporting_spans() as traces:
+            runner = _Runner(msgspec.json.decode(line, type=Orders), shutdown, traces)
+            asyncio.run(shutdown.run_until_done(runner.run()))
+    except (TaskwardError, BadTraceSettings) as error:
         log.error("%s", error)
         return 1
     return 128 + shutdown.signal if shutdown.signal else 0

@@ -1,0 +1,1 @@
+"""The trace that a task or a run belongs to, and the spans that the server records of it."""

@@ -1,0 +1,1 @@
+"""Sends spans to an OpenTelemetry collector, for the server and the runners."""

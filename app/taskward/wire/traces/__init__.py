@@ -1,0 +1,1 @@
+"""What the server and the runners share of traces. None of it needs OpenTelemetry."""

@@ -1,0 +1,1 @@
+"""OpenTelemetry's protocol, from the receiving end."""
