@@ -7,6 +7,10 @@ that was saved on Windows.
 import os
 
 
+class BadVariable(Exception):
+    """The message names a variable, and tells a person what to change. It quotes no secret."""
+
+
 def read_variable(name: str) -> str:
     """Its value, which is empty if it is not set."""
     return unwrapped(os.environ.get(name, ""))

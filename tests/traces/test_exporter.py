@@ -9,8 +9,8 @@ from opentelemetry import trace
 from harness.otlp.collector import Collector
 from harness.waiting import until
 from taskward.traces import exporter as module
-from taskward.traces.errors import BadTraceSettings
 from taskward.traces.settings import TraceSettings
+from taskward.variables import BadVariable
 from taskward.wire.traces.spans import Span
 
 
@@ -84,5 +84,5 @@ def test_a_collector_that_hangs_blocks_nobody_and_fills_no_memory(collector, spa
 def test_a_value_that_the_sdk_refuses_is_explained(collector, monkeypatch):
     monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "many")
 
-    with pytest.raises(BadTraceSettings, match="OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"):
+    with pytest.raises(BadVariable, match="OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"):
         exporter_to(collector)

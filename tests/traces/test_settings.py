@@ -7,8 +7,8 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 from taskward.runner import environment
 from taskward.runner.transcripts.masking import masked
-from taskward.traces.errors import BadTraceSettings
 from taskward.traces.settings import TraceSettings
+from taskward.variables import BadVariable
 from taskward.wire.traces.spans import Sampler
 from taskward.wire.traces.traceparent import Traceparent
 
@@ -78,7 +78,7 @@ def test_each_spelling_gives_the_same_settings(load, given):
     ],
 )
 def test_a_bad_value_is_refused_with_its_cause_and_no_secret(load, given, cause):
-    with pytest.raises(BadTraceSettings) as refusal:
+    with pytest.raises(BadVariable) as refusal:
         load(**given)
 
     assert cause in str(refusal.value)

@@ -10,9 +10,11 @@ from taskward.calls.group_commit import commit_together
 from taskward.domain.identity.caller import TaskGrant
 from taskward.domain.refusals import Refusal
 from taskward.domain.runs.run import TurnChange
+from taskward.domain.schedules.requests import ScheduleName, ScheduleSettings, TriggerRequest
 from taskward.domain.spending.usage import TaskModelCall
 from taskward.domain.tasks.requests import ClaimRequest
-from taskward.services.runs import turns
+from taskward.services.runs import certificates, turns
+from taskward.services.schedules import schedules
 from taskward.services.spending import usage
 from taskward.services.tasks import claims
 from taskward.traces.exporter import Exporter
@@ -136,6 +138,21 @@ def test_tasks_from_a_turn_an_operator_and_a_command_join_the_run_whatever_they_
     assert [span.links for span in spans if span.name == "task"] == [[], [], [parent.span_id]]
     assert [Traceparent.parse(each.traceparent).span_id for each in (run, turn)] == [s.id for s in spans[:2]]
     assert "Its output" not in str(spans)
+
+
+def test_each_run_of_a_schedule_is_a_trace_of_its_own(world, exported, parent):
+    operator = sending(world, "admin", parent)
+    run = {"goal": "a goal", "coordinator": "planner", "members": ["worker-1"]}
+    settings = ScheduleSettings.parse({"everySeconds": 3600, "run": run})
+    world.run(schedules.put_schedule, operator, ScheduleName.parse({"name": "hourly"}), settings)
+    for _ in range(2):
+        slot = world.run(schedules.trigger_schedule, operator, "hourly", TriggerRequest())
+        world.run(certificates.archive_run, "admin", slot.run_id)
+
+    spans = exported()
+
+    assert named(spans, "run", "schedule") == ["hourly"] * 2
+    assert len({parent.trace_id, *(span.trace_id for span in spans)}) == 3
 
 
 def test_work_that_is_not_sampled_has_no_span_and_passes_that_on(world, exported, parent):

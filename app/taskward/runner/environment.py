@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from taskward.client.endpoint import Address
 from taskward.client.proxies import proxy_for
 from taskward.home import Home, read_line
-from taskward.traces.settings import secret_variable
 from taskward.variables import read_variable
 from taskward.wire import Lock
 
@@ -34,6 +33,8 @@ _SHORTEST_SECRET = 12
 
 def inherited(url: str, own_token: str) -> dict[str, str]:
     """This process's environment, without any variable whose value contains a Taskward secret."""
+    from taskward.traces.settings import secret_variable  # Imported late, since `--help` loads this module.
+
     known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS)]
     secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
     withheld = (*_SECRETS, *_RUNNER_VARIABLES, secret_variable())

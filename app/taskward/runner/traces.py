@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def exporting_spans() -> AbstractContextManager["Exporter | None"]:
-    """For the life of a runner. Raises `BadTraceSettings`."""
+    """For the life of a runner. Raises `BadVariable`."""
     return exporting(TraceSettings.load(), "taskward-runner")
 
 

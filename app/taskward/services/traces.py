@@ -43,9 +43,8 @@ def note_closed_run(tx: Transaction, run: Run) -> None:
 
 def _origin(tx: Transaction, caller: Caller, run: Run | None) -> tuple[Trace | None, Traceparent | None]:
     """The trace of the run or the task that a new task comes from, and the span in it that is open."""
-    if run is not None:
-        trace = run.charter.trace
-        return trace, trace and (trace.part(caller.turn.turn_id) if caller.turn else trace.context)
+    if run and (trace := run.charter.trace):
+        return trace, trace.part(caller.turn.turn_id) if caller.turn else trace.context
     # Checking the token has read this task already.
     if isinstance(caller.grant, TaskGrant) and (held := tasks.get(tx, caller.grant.task_id)):
         return held.envelope.trace, held.trace_context

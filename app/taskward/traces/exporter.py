@@ -21,8 +21,8 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from taskward.traces.errors import BadTraceSettings
 from taskward.traces.settings import TraceSettings
+from taskward.variables import BadVariable
 from taskward.wire.text.wording import count
 from taskward.wire.traces.spans import Span
 from taskward.wire.traces.traceparent import Traceparent
@@ -45,7 +45,7 @@ class Exporter:
             self._maker = _SpanMaker(service)
             self._otlp = trace_exporter.OTLPSpanExporter(settings.endpoint)
         except (ValueError, RuntimeError) as error:
-            raise BadTraceSettings(f"OpenTelemetry refuses an OTEL_ variable: {error}") from None
+            raise BadVariable(f"OpenTelemetry refuses an OTEL_ variable: {error}") from None
         self._waiting: deque[Span] = deque()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None

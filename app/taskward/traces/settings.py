@@ -2,14 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from taskward.traces.errors import BadTraceSettings
-from taskward.variables import read_variable, unwrapped
+from taskward.variables import BadVariable, read_variable
 from taskward.wire.traces.spans import Sampler
 
 if TYPE_CHECKING:
@@ -37,12 +35,12 @@ class TraceSettings:
             return None
         _unwrap_variables()
         if "otlp" not in _exporters():
-            raise BadTraceSettings(
+            raise BadVariable(
                 f"OTEL_TRACES_EXPORTER is {read_variable('OTEL_TRACES_EXPORTER')!a}, but Taskward has only "
                 "`otlp` and `none`. Choose one of them."
             )
         if (name := _in_force("PROTOCOL")) and read_variable(name).lower() != _PROTOCOL:
-            raise BadTraceSettings(
+            raise BadVariable(
                 f"{name} is {read_variable(name)!a}, but Taskward exports only {_PROTOCOL}. Set "
                 f"{_OTLP_TRACES}PROTOCOL to that, with the collector's HTTP port, usually 4318. "
                 + _OR_TURN_OFF
@@ -50,7 +48,7 @@ class TraceSettings:
         _check_headers()
         for name in filter(None, map(_in_force, _FILES)):
             if not os.path.isfile(path := os.path.abspath(read_variable(name))):
-                raise BadTraceSettings(f"{name} names {path}, which is no file.")
+                raise BadVariable(f"{name} names {path}, which is no file.")
             # The processes that `up` starts work in other folders.
             os.environ[name] = path
         return cls(_endpoint(), _sampler())
@@ -70,13 +68,6 @@ def exporting(
 def secret_variable() -> str | None:
     """The variable from which Taskward takes its headers. With traces off, they are another program's."""
     return _in_force("HEADERS") if _is_on() else None
-
-
-def header_values(headers: str) -> Iterator[str]:
-    """The values in a variable of the form `name=value,name=value`, as written and as sent."""
-    for header in unwrapped(headers).split(","):
-        value = header.partition("=")[2].strip()
-        yield from (value, unquote(value))
 
 
 def _is_on() -> bool:
@@ -104,7 +95,7 @@ def _endpoint() -> str:
     url, is_whole = read_variable(name), name.startswith(_OTLP_TRACES)
     if fault := _endpoint_fault(url, is_whole=is_whole):
         example = "http://collector:4318/v1/traces" if is_whole else "http://collector:4318"
-        raise BadTraceSettings(f"{name} {fault}. Write it like {example}. {_OR_TURN_OFF}")
+        raise BadVariable(f"{name} {fault}. Write it like {example}. {_OR_TURN_OFF}")
     return url if is_whole else f"{url.rstrip('/')}/v1/traces"
 
 
@@ -130,7 +121,7 @@ def _check_headers() -> None:
     for number, header in enumerate(map(str.strip, read_variable(name).split(",")), 1):
         found = _HEADER.fullmatch(header)
         if header and not (found and (sent := unquote(found[1])).isascii() and sent.isprintable()):
-            raise BadTraceSettings(
+            raise BadVariable(
                 f"Header {number} in {name} is not `name=value` in plain ASCII. Write it like "
                 "`authorization=Bearer%20KEY,team=shop`, and percent-encode any quote, comma or semicolon."
             )
@@ -139,7 +130,7 @@ def _check_headers() -> None:
 def _sampler() -> Sampler:
     name = read_variable("OTEL_TRACES_SAMPLER").lower() or "parentbased_always_on"
     if (rule := name.removeprefix(_PARENT_BASED)) not in _RATIOS:
-        raise BadTraceSettings(
+        raise BadVariable(
             f"OTEL_TRACES_SAMPLER is {name!a}. Use one of {', '.join(_RATIOS)}, "
             f"with or without `{_PARENT_BASED}` before it."
         )
@@ -152,4 +143,4 @@ def _given_ratio() -> float:
     with suppress(ValueError):
         if 0 <= (ratio := float(given)) <= 1:
             return ratio
-    raise BadTraceSettings(f"OTEL_TRACES_SAMPLER_ARG is {given!a}. Give a number from 0 to 1, such as 0.25.")
+    raise BadVariable(f"OTEL_TRACES_SAMPLER_ARG is {given!a}. Give a number from 0 to 1, such as 0.25.")

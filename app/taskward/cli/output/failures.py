@@ -10,7 +10,7 @@ from enum import IntEnum
 from taskward.cli.output import terminal
 from taskward.client import errors
 from taskward.client.endpoint import under_runner
-from taskward.traces.errors import BadTraceSettings
+from taskward.variables import BadVariable
 
 
 class Status(IntEnum):
@@ -74,7 +74,7 @@ def _explain(error: Exception) -> tuple[str, int]:
     match error:
         case Failure():
             return str(error), error.status
-        case errors.BadSettings() | errors.InvalidContent() | BadTraceSettings():
+        case errors.BadSettings() | errors.InvalidContent() | BadVariable():
             return str(error), Status.USAGE
         case errors.Unreachable() if error.maybe_applied:
             return f"{error} The change may have been made: look before you repeat it.", Status.UNREACHABLE

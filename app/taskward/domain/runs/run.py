@@ -326,7 +326,7 @@ class Run(Struct, frozen=True):
             schedule=charter.slot.name if charter.slot else None,
             scheduled_at=charter.slot.scheduled_at if charter.slot else None,
             stopped_by=progress.stopped_by if progress.state is RunState.PAUSED else None,
-            traceparent=charter.trace and str(charter.trace.context),
+            traceparent=str(charter.trace.context) if charter.trace else None,
         )
 
 

@@ -73,7 +73,7 @@ class UsageLine(Request):
 class Line(TaskContent):
     """A task as `export` writes it, or as a mailbox does."""
 
-    server_owned = both_spellings("removed_from_scope")
+    server_owned = both_spellings("removed_from_scope", "traceparent")
 
     id: Label
     originator: Annotated[Name, Field(alias="from")]

@@ -112,7 +112,7 @@ def view(caller: Caller, task: Task, *, granted: bool = False) -> wire.Task:
         landing=work.landing,
         unchanged=work.unchanged,
         usage=money.shown(status.spent),
-        traceparent=envelope.trace and str(task.trace_context),
+        traceparent=str(task.trace_context) if envelope.trace else None,
     )
 
 

@@ -42,7 +42,7 @@ def of_change(trace: Trace, old: Task, new: Task, now: datetime) -> Iterator[Spa
     if phase is Phase.ATTEMPT:
         name, context = "taskward.attempt", old.trace_context
         about = which | ending | {"taskward.agent": status.assignee, "taskward.fence": old.status.fence}
-        about["taskward.commit"] = new.work.landing and new.work.landing.commit
+        about["taskward.commit"] = new.work.landing.commit if new.work.landing else None
     else:
         name, context = "taskward.wait", trace.part(f"wait {envelope.id} {old.version}")
         about = which | {"taskward.wait.for": phase.value}
@@ -55,7 +55,7 @@ def of_change(trace: Trace, old: Task, new: Task, now: datetime) -> Iterator[Spa
             "taskward.run.id": envelope.run_id,
             "taskward.queue": envelope.queue,
             "taskward.originator": envelope.originator,
-            "taskward.schedule": envelope.slot and envelope.slot.name,
+            "taskward.schedule": envelope.slot.name if envelope.slot else None,
         }
         yield _own_span("taskward.task", trace, now, which | ending | whole, failed=failed)
 
@@ -79,7 +79,7 @@ def of_run(trace: Trace, run: Run, outcome: Outcome, now: datetime) -> Span:
         "taskward.run.id": run.id,
         "taskward.team": run.charter.team_name,
         "taskward.originator": run.charter.created_by,
-        "taskward.schedule": run.charter.slot and run.charter.slot.name,
+        "taskward.schedule": run.charter.slot.name if run.charter.slot else None,
         "taskward.outcome": outcome.value,
     }
     return _own_span("taskward.run", trace, now, about, failed=outcome is Outcome.FAILED)

@@ -4,8 +4,9 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
 
-from taskward.traces.settings import header_values
+from taskward.variables import unwrapped
 
 MASK = "[masked]"
 
@@ -33,9 +34,15 @@ def secrets_in(environment: Mapping[str, str]) -> Iterator[str]:
         if _SECRET_NAME.search(name.upper()) and not _ABOUT_A_SECRET.search(name.upper()):
             yield value
         if name.startswith("OTEL_EXPORTER_") and name.endswith("_HEADERS"):
-            words = (word for header in header_values(value) for word in header.split())
-            yield from (word for word in words if len(word) >= _SHORTEST_HEADER_KEY)
+            yield from _keys_in(value)
         yield from _URL_PASSWORD.findall(value)
+
+
+def _keys_in(headers: str) -> Iterator[str]:
+    """The long words in the values of `name=value,name=value`, both as written and as sent."""
+    for header in unwrapped(headers).split(","):
+        value = header.partition("=")[2]
+        yield from (word for word in f"{value} {unquote(value)}".split() if len(word) >= _SHORTEST_HEADER_KEY)
 
 
 class Secrets:

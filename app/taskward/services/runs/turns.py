@@ -107,7 +107,7 @@ def open_turn(tx: Transaction, caller: Caller, run_id: str, request: TurnRequest
     runs.insert_turn(tx, turn)
     run_log.announce(tx, run, EventType.TURN_STARTED, caller.name, turn_id=turn.id)
     token = secrets.issue_narrow(tx, caller, turn.id, TurnGrant(run.id, turn.id))
-    traceparent = run.charter.trace and str(run.charter.trace.part(turn.id))
+    traceparent = str(trace.part(turn.id)) if (trace := run.charter.trace) else None
     return wire.OpenedTurn(
         **asdict(turn.shown), token=token, observation=_observation(tx, begun), traceparent=traceparent
     )

@@ -18,7 +18,7 @@ from taskward.runner.sandbox import building
 from taskward.runner.shutdown import Shutdown
 from taskward.runner.traces import exporting_spans
 from taskward.team.processes.orders import LEASE_SECONDS, LEAVE_SECONDS, Orders
-from taskward.traces.errors import BadTraceSettings
+from taskward.variables import BadVariable
 from taskward.wire import Observation
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def main() -> int:
         with exporting_spans() as traces:
             runner = _Runner(msgspec.json.decode(line, type=Orders), shutdown, traces)
             asyncio.run(shutdown.run_until_done(runner.run()))
-    except (TaskwardError, BadTraceSettings) as error:
+    except (TaskwardError, BadVariable) as error:
         log.error("%s", error)
         return 1
     return 128 + shutdown.signal if shutdown.signal else 0
