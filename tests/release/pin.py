@@ -15,9 +15,11 @@ from pathlib import Path
 
 import taskward
 from harness.postgres import Cluster
+from harness.programs import free_port
 from harness.servers import Server
 from tests.release import archive, stored_forms, surface
 from tests.release.scenario import Scenario
+from tests.support.openid import OpenIdProvider
 from tests.support.receivers import Receiver
 
 
@@ -42,14 +44,23 @@ def _write(file, text):
     file.write_bytes(gzip.compress(f"{text}\n".encode(), mtime=0))
 
 
+def _server(folder, database_url, provider):
+    port = free_port()
+    sign_on = provider.register(f"http://127.0.0.1:{port}") | {"oidc_operators": "operator@example.com"}
+    server = Server(folder, database_url, push_allow="127.0.0.1", **sign_on)
+    server.port = port
+    return server
+
+
 def _pin_data(database_url, target, checkout):
     # The receiver is never opened, so the push to it stays pending.
     with (
         tempfile.TemporaryDirectory() as folder,
         Receiver() as receiver,
-        Server(folder, database_url, push_allow="127.0.0.1") as server,
+        OpenIdProvider() as provider,
+        _server(folder, database_url, provider) as server,
     ):
-        recorded = Scenario(server, receiver.url).play()
+        recorded = Scenario(server, receiver.url, provider).play()
         assert server.stop() == 0
         # A timer empties that one within seconds.
         empty = set(archive.empty_tables(server.database)) - {"late_dependents"}

@@ -76,7 +76,8 @@ def answer(server, tokens, request):
 
 
 class Scenario:
-    def __init__(self, server, push_url):
+    def __init__(self, server, push_url, provider):
+        self.provider = provider
         self.server, self.admin, self.push_url = server, server.admin, push_url
         self.tokens, self.writes, self.kept = {}, [], {}
 
@@ -275,6 +276,7 @@ class Scenario:
         browser = self.server.client()
         follow(browser, ok(self.admin.post("/v1/dashboard-links"), 201)["url"])
         (self.kept["session"],) = browser.cookies.values()
+        self.provider.sign_on(self.server.client(), self.provider.account("operator"))
 
     def _home(self):
         """A claim made by hand, and a worker that was killed while its command ran."""

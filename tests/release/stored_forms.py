@@ -26,6 +26,7 @@ def columns():
         "history.entry": wire.HistoryEntry,
         "intake.payload(message)": _struct("StoredMessage"),
         "intake.payload(task)": _struct("Task"),
+        "people.claims": _struct("PersonClaims"),
         "queues.defaults": wire.Queue,
         "replies.reply(outline)": _struct("_Outline"),
         "tasks.envelope": _struct("Envelope"),

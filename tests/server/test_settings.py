@@ -22,6 +22,7 @@ CLEAN = {
     "PUBLIC_URL": "https://tasks.example.org",
     "A2A_DEDUPLICATE": "false",
     "PUSH_ALLOW": "hooks.internal",
+    "OIDC_ISSUER": "https://login.example.com",
     "LOG_LEVEL": "debug",
     "LOG_FORMAT": "text",
     "HOME": "/nowhere/home",

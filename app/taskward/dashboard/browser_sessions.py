@@ -3,7 +3,8 @@
 import hashlib
 import hmac
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -13,10 +14,13 @@ from starlette.datastructures import MultiDict
 
 from taskward.dashboard import rendering
 from taskward.domain.identity import authority
+from taskward.domain.identity.admission import Lists, admitted_as
 from taskward.domain.identity.authority import Action
+from taskward.domain.identity.caller import Caller
+from taskward.domain.identity.people import Person
 from taskward.domain.refusals import Refusal, invalid
 from taskward.engine.runtime import Runtime
-from taskward.services.identity import sessions
+from taskward.services.identity import people, sessions
 from taskward.web.context import RequestContext
 from taskward.web.origins import is_own_origin, public_path, server_url
 from taskward.web.problems import REFUSE_WITH
@@ -29,6 +33,8 @@ _MOST_FIELDS = 300
 class BrowserSession:
     http: RequestContext
     secret: str
+    # Set if they came by single sign-on.
+    person: Person | None = None
 
     @property
     def csrf(self) -> str:
@@ -40,6 +46,15 @@ class BrowserSession:
         """What every page needs to know of its reader."""
         caller = self.http.caller
         return {"me": caller.name, "may_act": caller.kind is Kind.OPERATOR, "csrf": self.csrf}
+
+    async def has_changed(self) -> bool:
+        """Whether a person's session has ended since this request began, or has another kind now."""
+        if self.person is None:
+            return False
+        found = await self.http.runtime.read(partial(sessions.find, secret=self.secret))
+        if found is None or (person := found[1]) is None:
+            return True
+        return admitted_as(_lists_for(self.http.request, person), person.claims) is not self.http.caller.kind
 
     async def form(self) -> MultiDict:
         fields = await _read_form(self.http)
@@ -54,14 +69,18 @@ def cookie_name(request: Request) -> str:
     return f"taskward_{hashlib.sha256(location.encode()).hexdigest()[:8]}"
 
 
-def with_session_cookie(reply: Response, request: Request, secret: str) -> Response:
+def with_session_cookie(
+    reply: Response, request: Request, secret: str, life: timedelta = sessions.SESSION_LIFE
+) -> Response:
+    # Only a form's origin is this site. The way back from a provider may have that of another, or `null`.
+    origin = request.headers.get("origin") if request.method == "POST" else None
     reply.set_cookie(
         cookie_name(request),
         secret,
-        int(sessions.SESSION_LIFE.total_seconds()),
+        int(life.total_seconds()),
         path=public_path(request) or "/",
         # Someone who reaches the server past its proxy is on plain http, where a Secure cookie is dropped.
-        secure=request.headers.get("origin", server_url(request)).startswith("https:"),
+        secure=(origin or server_url(request)).startswith("https:"),
         httponly=True,
         samesite="lax",
     )
@@ -110,16 +129,36 @@ Public = Annotated[Runtime, Depends(_prepare_page_request)]
 
 async def _current_session(request: Request, runtime: Public) -> BrowserSession:
     secret = request.cookies.get(cookie_name(request))
-    digest = await runtime.read(partial(sessions.token_behind, secret=secret)) if secret else None
-    if secret is None or digest is None:
+    found = await runtime.read(partial(sessions.find, secret=secret)) if secret else None
+    if secret is None or found is None:
         raise Refusal(Code.UNAUTHORIZED, "Sign in.")
+    digest, person = found
     caller = await runtime.identify(digest, Action.OVERSEE)
+    if person is not None:
+        caller = await _as_listed(runtime, _lists_for(request, person), person, caller)
     authority.require(caller, Action.OVERSEE)
     http = RequestContext(request, runtime, caller, dict(request.scope["headers"]))
     http.allow_any_query()
-    session = BrowserSession(http, secret)
+    session = BrowserSession(http, secret, person)
     request.scope[REFUSE_WITH] = partial(_refuse, request, session.layout)
     return session
+
+
+def _lists_for(request: Request, person: Person) -> Lists:
+    """The lists say nothing of an earlier provider's people, whatever their addresses."""
+    provider = request.app.state.sign_on
+    return provider.options.lists if provider and provider.options.issuer == person.issuer else Lists()
+
+
+async def _as_listed(runtime: Runtime, lists: Lists, person: Person, caller: Caller) -> Caller:
+    """The lists decide at each request, since they may have changed since the sign-in."""
+    if (kind := admitted_as(lists, person.claims)) is not caller.kind:
+        await runtime.write(
+            partial(people.apply_lists, lists=lists, issuer=person.issuer, subject=person.subject)
+        )
+    if kind is None:
+        raise Refusal(Code.UNAUTHORIZED, "Sign in.")
+    return replace(caller, kind=kind)
 
 
 SignedIn = Annotated[BrowserSession, Depends(_current_session)]

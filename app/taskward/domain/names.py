@@ -40,6 +40,11 @@ def recipient(spelling: str) -> Recipient:
     return BROADCAST if _bare(spelling) == "*" else canonical(spelling)
 
 
+def may_hold(character: str) -> bool:
+    # Many scripts write their vowels as marks, which `isalnum` does not count.
+    return character.isalnum() or character in "._-+@:" or unicodedata.category(character).startswith("M")
+
+
 def _bare(spelling: str) -> str:
     name = unicodedata.normalize("NFC", spelling.strip().lower())
     return _PREFIXES.sub("", name, count=1)
@@ -49,7 +54,4 @@ def _bare(spelling: str) -> str:
 def _canonical(spelling: str) -> AgentName | None:
     name = _bare(spelling)
     fits = 0 < len(name) <= MAX_LENGTH and name[0].isalnum()
-    # Many scripts write their vowels as marks, which `isalnum` does not count.
-    if fits and all(c.isalnum() or c in "._-+@:" or unicodedata.category(c).startswith("M") for c in name):
-        return AgentName(name)
-    return None
+    return AgentName(name) if fits and all(map(may_hold, name)) else None

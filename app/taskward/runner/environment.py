@@ -13,7 +13,9 @@ from taskward.wire import Lock
 
 # The ids of the lock grants that a command runs under.
 LOCKS = "TASKWARD_LOCK_IDS"
-_SECRETS = ("TASKWARD_TOKEN", "TASKWARD_ADMIN_TOKEN", "TASKWARD_DATABASE_URL")
+_SECRETS = ("TASKWARD_TOKEN", "TASKWARD_ADMIN_TOKEN", "TASKWARD_DATABASE_URL", "TASKWARD_OIDC_CLIENT_SECRET")
+# Without their secret, these would keep a server that the command starts from starting.
+_SIGN_ON = tuple(f"TASKWARD_OIDC_{name}" for name in ("ISSUER", "CLIENT_ID", "OPERATORS", "OBSERVERS"))
 _RUNNER_VARIABLES = (
     "TASKWARD_TASK_ID",
     "TASKWARD_CHAIN_ID",
@@ -37,7 +39,7 @@ def inherited(url: str, own_token: str) -> dict[str, str]:
 
     known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS)]
     secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
-    withheld = (*_SECRETS, *_RUNNER_VARIABLES, secret_variable())
+    withheld = (*_SECRETS, *_SIGN_ON, *_RUNNER_VARIABLES, secret_variable())
     kept = {
         name: value
         for name, value in os.environ.items()

@@ -18,6 +18,7 @@ from taskward.a2a.options import Options
 from taskward.a2a.push import Pusher
 from taskward.dashboard import site as dashboard
 from taskward.dashboard.browser_sessions import no_such_page
+from taskward.dashboard.sign_on.options import SignOnOptions
 from taskward.domain.refusals import Refusal
 from taskward.engine.runtime import Runtime
 from taskward.mcp import routes as mcp_routes
@@ -36,7 +37,9 @@ _API_PATH = re.compile(r"/(v1|a2a|mcp|\.well-known)(/|$)")
 _NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False}
 
 
-def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
+def create_app(
+    runtime: Runtime, a2a: Options | None = None, *, sign_on: SignOnOptions | None = None
+) -> FastAPI:
     a2a = a2a or Options()
 
     @asynccontextmanager
@@ -61,7 +64,7 @@ def create_app(runtime: Runtime, a2a: Options | None = None) -> FastAPI:
         add_fast_route(app, route.path, route.endpoint, [route.method], include_in_schema=True)
     a2a_routes.register(app, a2a)
     mcp_routes.register(app)
-    dashboard.register(app)
+    dashboard.register(app, sign_on)
     docs_page.register(app)
     app.add_middleware(RouteIndex, api=app)
     app.add_exception_handler(HTTPException, _routing_error)

@@ -130,7 +130,7 @@ def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") 
     with _listen(host, port) as listener:
         if sys.stderr.isatty():
             _print_dashboard_link(database, admin_token, runtime.public_url or _local_url(listener))
-        app = create_app(runtime, settings.a2a_options())
+        app = create_app(runtime, settings.a2a_options(), sign_on=settings.sign_on())
         _Server(app, runtime, _local_url(listener), descriptors).run([listener])
     database.close()
 

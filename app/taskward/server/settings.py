@@ -11,6 +11,8 @@ from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_v
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from taskward.a2a.options import Options
+from taskward.dashboard.sign_on.options import SignOnOptions, clean_issuer
+from taskward.domain.identity.admission import Listed, Lists
 from taskward.domain.identity.caller import new_token
 from taskward.domain.identity.presence import ABSENT_SECONDS
 from taskward.domain.limits import Limits
@@ -26,7 +28,7 @@ _OF_CLIENTS = ("TOKEN", "OUTAGE_SECONDS")
 _MIN_TOKEN_LENGTH = 32
 _SQLITE = "sqlite:///"
 # A message quotes no value that may hold a password.
-_UNQUOTED = ("database_url", "admin_token", "public_url", "push_allow")
+_UNQUOTED = ("database_url", "admin_token", "public_url", "push_allow", "oidc_issuer", "oidc_client_secret")
 _LowerCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -51,6 +53,11 @@ class Settings(BaseSettings):
     max_file_bytes: int = Field(default=Limits.file_bytes, gt=0)
     a2a_deduplicate: bool = True
     push_allow: str = ""
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_operators: str = ""
+    oidc_observers: str = ""
     pool_size: int = Field(default=10, gt=RESERVED_CONNECTIONS)
     lock_timeout_seconds: float = Field(default=5, gt=0, le=3600)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _LowerCase] = "info"
@@ -77,13 +84,26 @@ class Settings(BaseSettings):
                     ) from None
         return entries
 
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _is_an_issuer(cls, typed: str | None) -> str | None:
+        return typed and clean_issuer(typed)
+
+    @field_validator("oidc_operators", "oidc_observers")
+    @classmethod
+    def _is_a_list(cls, typed: str) -> str:
+        Listed.parse(typed)
+        return typed
+
     @classmethod
     def load(cls) -> "Settings":
         try:
-            return cls()
+            settings = cls()
         except ValidationError as error:
             faults = (_fault(str(each["loc"][0]), each["msg"], each["input"]) for each in error.errors())
             raise BadSettings(" ".join(faults)) from None
+        settings.sign_on()  # Refuses a set-up that is half given.
+        return settings
 
     @classmethod
     def misspelt(cls) -> dict[str, str]:
@@ -117,6 +137,23 @@ class Settings(BaseSettings):
 
     def a2a_options(self) -> Options:
         return Options(self.a2a_deduplicate, tuple(self.push_allow.lower().replace(",", " ").split()))
+
+    def sign_on(self) -> SignOnOptions | None:
+        lists = Lists(Listed.parse(self.oidc_operators), Listed.parse(self.oidc_observers))
+        secret = self.oidc_client_secret and self.oidc_client_secret.get_secret_value()
+        needed = {
+            "TASKWARD_OIDC_ISSUER": self.oidc_issuer,
+            "TASKWARD_OIDC_CLIENT_ID": self.oidc_client_id,
+            "TASKWARD_OIDC_CLIENT_SECRET": secret,
+            "someone in TASKWARD_OIDC_OPERATORS or TASKWARD_OIDC_OBSERVERS": lists != Lists(),
+        }
+        if not any(needed.values()):
+            return None
+        if missing := [name for name, given in needed.items() if not given]:
+            raise BadSettings(
+                f"Single sign-on is only partly set up. It also needs {', and '.join(missing)}."
+            )
+        return SignOnOptions(str(self.oidc_issuer), str(self.oidc_client_id), str(secret), lists)
 
     def find_admin_token(self) -> str:
         """The configured token, or else the one in the home folder, which the first start generates."""

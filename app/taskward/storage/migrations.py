@@ -14,7 +14,7 @@ from taskward.storage.errors import Busy, DatabaseRefused
 log = structlog.get_logger()
 
 # The newest migration. It is named here so that a current database never pays for importing Alembic.
-HEAD = "0014"
+HEAD = "0015"
 VERSION_TABLE = "taskward_version"
 
 

@@ -29,6 +29,8 @@ async def live(session: SignedIn) -> Response:
             streams.changes(session.http.runtime, session.http.caller, _PING_SECONDS)
         ) as changes:
             async for changed in changes:
+                if await session.has_changed():
+                    return
                 yield b"data: changed\n\n" if changed else b"data: same\n\n"
                 await asyncio.sleep(_THROTTLE_SECONDS)
 

@@ -143,6 +143,10 @@ def set_profiles(tx: Transaction, changed: Sequence[wire.Agent]) -> None:
     tx.directory = kept
 
 
+def set_kind(tx: Transaction, name: str, kind: wire.Kind) -> None:
+    _change(tx, agents.update().where(agents.c.name == name).values(kind=kind.value))
+
+
 def disable_agent(tx: Transaction, name: str) -> None:
     _change(tx, agents.update().where(agents.c.name == name).values(active=False))
     _change(tx, tokens.delete().where(tokens.c.agent == name))

@@ -4,7 +4,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from taskward.repository.identity.tables import sessions
+from taskward.domain.identity.people import Person
+from taskward.repository.identity.people import from_row
+from taskward.repository.identity.tables import people, sessions
 from taskward.storage.transaction import Transaction
 from taskward.storage.values import micros
 
@@ -15,9 +17,16 @@ def add(tx: Transaction, digest: str, token_digest: str, expires_at: datetime, *
     tx.execute(sessions.insert().values(row))
 
 
-def token_behind(tx: Transaction, digest: str, *, is_link: bool) -> str | None:
-    found = sa.select(sessions.c.token_hash).filter_by(hash=digest, is_link=is_link)
-    return next((token for (token,) in tx.query(found.where(sessions.c.expires_at > tx.now_micros))), None)
+def find(tx: Transaction, digest: str, *, is_link: bool) -> tuple[str, Person | None] | None:
+    """The hash of the token that it stands for, and the person if that token is from single sign-on."""
+    found = (
+        sa.select(sessions.c.token_hash.label("token_digest"), people)
+        .outerjoin_from(sessions, people, sessions.c.token_hash == people.c.token_hash)
+        .where(
+            sessions.c.hash == digest, sessions.c.is_link == is_link, sessions.c.expires_at > tx.now_micros
+        )
+    )
+    return next(((row.token_digest, from_row(row) if row.name else None) for row in tx.query(found)), None)
 
 
 def remove(tx: Transaction, digest: str) -> None:

@@ -47,3 +47,15 @@ sightings = Table(
     Column("agent", KEY, primary_key=True),
     Column("at", BigInteger, nullable=False),
 )
+
+people = Table(
+    "people",
+    metadata,
+    Column("name", KEY, primary_key=True),
+    Column("issuer", KEY, nullable=False),
+    Column("subject", KEY, nullable=False),
+    Column("token_hash", KEY, nullable=False),
+    Column("claims", Text, nullable=False),
+    Index("people_by_subject", "issuer", "subject", unique=True),
+    Index("people_by_token", "token_hash", unique=True),
+)

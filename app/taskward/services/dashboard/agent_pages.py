@@ -15,7 +15,7 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.spending import deferrals
 from taskward.domain.tasks.visibility import view
 from taskward.repository import attention
-from taskward.repository.identity import directory
+from taskward.repository.identity import directory, people
 from taskward.repository.tasks import task_lists, tasks
 from taskward.services.dashboard.roster import Whereabouts, roster
 from taskward.services.identity import presence
@@ -39,6 +39,7 @@ class Presence:
     task_count: int
     runs: list[wire.Run]
     run_count: int
+    uses_sign_on: bool
 
 
 @reads(Action.OVERSEE)
@@ -71,11 +72,15 @@ def presences(
             len(task_ids),
             [runs.get_run(tx, caller, run_id) for run_id in run_ids[:MOST_NAMED]],
             len(run_ids),
+            agent.name in signing_on,
         )
 
     read = MAX_COUNTER if words or only else request.limit + 1
     found = list(filter(wanted, directory.list_agents(tx, cursors.name(request.cursor), read)))
     page = cursors.page_by_name(found, request.limit, lambda agent: agent.name)
+    signing_on = people.names_among(
+        tx, [each.name for each in page.items if each.kind is not wire.Kind.AGENT]
+    )
     return wire.Page(list(map(described, page.items)), page.next_cursor, page.has_more)
 
 

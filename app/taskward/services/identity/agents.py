@@ -15,7 +15,7 @@ from taskward.domain.ids import new_id
 from taskward.domain.refusals import Refusal, not_found
 from taskward.domain.spending import deferrals
 from taskward.domain.tasks.handoffs import HandoffRequest
-from taskward.repository.identity import directory
+from taskward.repository.identity import directory, people
 from taskward.repository.tasks import tasks as task_store
 from taskward.services import access
 from taskward.services.identity import secrets
@@ -38,6 +38,10 @@ def _issue_again(tx: Transaction, caller: Caller, reply: WithToken, *_: object) 
 def register(tx: Transaction, caller: Caller, request: NewAgent) -> wire.RegisteredAgent:
     if taken := directory.get_agent(tx, request.name):
         advice = "Issue it a new token" if taken.active else "It is disabled, and a name is never reused"
+        if people.names_among(tx, [taken.name]):
+            raise Refusal(
+                Code.NAME_TAKEN, f"`{taken.name}` is a person who uses single sign-on. Choose another."
+            )
         raise Refusal(
             Code.NAME_TAKEN, f"`{request.name}` is registered already. {advice}; or choose another."
         )
@@ -94,6 +98,10 @@ def issue_token(tx: Transaction, caller: Caller, name: str) -> wire.IssuedToken:
     agent = access.load_agent(tx, name)
     if not agent.active:
         raise Refusal(Code.FORBIDDEN, f"`{agent.name}` is disabled for good. Register another name.")
+    # A token would outlast the lists, and let whoever holds it act in the person's name.
+    if people.names_among(tx, [agent.name]):
+        advice = "Register another name for a program."
+        raise Refusal(Code.FORBIDDEN, f"`{agent.name}` uses single sign-on, and can't have a token. {advice}")
     return _issue(tx, agent)
 
 

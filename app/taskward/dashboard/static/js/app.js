@@ -13,3 +13,5 @@ if (document.body.dataset.live) follow();
 // A link to a place in a page keeps that place through the sign-in.
 const wanted = document.querySelector("input[name=next]");
 if (wanted?.value && !wanted.value.includes("#")) wanted.value += location.hash;
+const signOn = document.getElementById("sign-on");
+if (signOn && wanted.value) signOn.search = new URLSearchParams({ next: wanted.value });
