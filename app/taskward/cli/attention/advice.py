@@ -22,6 +22,8 @@ from taskward.wire import (
     Message,
     Run,
     RunState,
+    Schedule,
+    SlotOutcome,
     State,
     Task,
 )
@@ -49,6 +51,8 @@ def advise(client: Client, item: Attention) -> Advice:
             )
         if item.handoff_id:
             return _on_receipt(client, item.handoff_id)
+        if item.schedule:
+            return _on_schedule(client.get_schedule(item.schedule))
         if item.lock_name:
             return Advice(
                 f"{item.agent} is disabled, and holds the lock {item.lock_name} until its lease ends. "
@@ -100,6 +104,17 @@ def _on_abandoned_run(run: Run, notice: Message) -> Advice:
     if run.state is RunState.CLOSED:
         return Advice(f"{notice.subject}. The run has closed since.", [read])
     return Advice(f"{notice.subject}. Its files are kept.", [f"taskward up --run {short}", read])
+
+
+def _on_schedule(schedule: Schedule) -> Advice:
+    show, trigger, pause = (
+        f"taskward schedule {verb} {shlex.quote(schedule.name)}" for verb in ("show", "trigger", "pause")
+    )
+    if schedule.fault:
+        return Advice(f"The schedule {schedule.name} cannot fire. {schedule.fault}", [show, trigger, pause])
+    why = next((slot.reason for slot in schedule.slots if slot.outcome is SlotOutcome.SKIPPED), "")
+    what = f"The schedule {schedule.name} has skipped {schedule.skipped_in_a_row:,} slots in a row."
+    return Advice(f"{what} {why}", [show, pause])
 
 
 def _on_refused_account(agent: Agent) -> Advice:

@@ -53,5 +53,6 @@ def _line(event: Event) -> str:
         what = f"{event.previous_state} -> {event.state}"
     else:
         what = _WORDS.get(event.type, event.type.lower().replace("_", " "))
-    subject = event.task_id or event.message_id or event.topic_id or event.lock_name or event.run_id or "-"
+    subject = event.task_id or event.message_id or event.topic_id or event.lock_name or event.run_id
+    subject = subject or event.schedule or "-"
     return f"{clock(event.at)}  {short_id(subject):8}  {what:26}  by {event.actor}"

@@ -23,6 +23,8 @@ SKIPS_TO_ATTENTION: Final = 3
 A_LITTLE_LATE: Final = timedelta(seconds=60)
 # How often a backlog looks whether the slot before it has finished.
 BACKLOG_PAUSE: Final = timedelta(seconds=5)
+# As in Debian's cron, a clock that goes back further than this is taken to have been wrong before.
+_CORRECTION: Final = timedelta(hours=3)
 
 _WHY_MISSED = {
     CatchUp.LATEST: "The server was down or behind, and only the latest slot is caught up.",
@@ -63,7 +65,8 @@ class Schedule(Shape, frozen=True, omit_defaults=True):
 
     @property
     def holds_from(self) -> datetime | None:
-        return self.next_at and self.timing.holds_from(self.planned_at, self.next_at)
+        """A clock that goes back beyond this calls for a new `next_at`."""
+        return None if self.paused else self.planned_at - _CORRECTION
 
     @property
     def need(self) -> AttentionReason | None:

@@ -9,8 +9,6 @@ from taskward.domain.schedules import cron
 from taskward.wire.shapes import Shape
 
 _MINUTE = timedelta(minutes=1)
-# As in Debian's cron, a clock that goes back further than this is taken to have been wrong before.
-_CORRECTION = timedelta(hours=3)
 
 
 class Cron(Shape, frozen=True, tag="cron"):
@@ -35,10 +33,6 @@ class Cron(Shape, frozen=True, tag="cron"):
         back = bisect_left(minutes, most, key=lambda each: len(since(now - each * _MINUTE)))
         return since(now - back * _MINUTE)
 
-    def holds_from(self, planned_at: datetime, next_at: datetime) -> datetime:
-        """A clock that goes back beyond this calls for a new `next_at`."""
-        return planned_at - _CORRECTION
-
 
 class Interval(Shape, frozen=True, tag="interval"):
     seconds: int
@@ -52,10 +46,6 @@ class Interval(Shape, frozen=True, tag="interval"):
 
     def latest(self, first: datetime, now: datetime, most: int) -> list[datetime]:
         return [first + each * self._length for each in range((now - first) // self._length + 1)[-most:]]
-
-    def holds_from(self, planned_at: datetime, next_at: datetime) -> datetime:
-        """So no step of the clock makes it wait much more than its length."""
-        return next_at - self._length
 
 
 Timing = Cron | Interval

@@ -52,6 +52,8 @@ def _of_chain(tx: Transaction, chain_id: str) -> str | None:
 def _of_stops(tx: Transaction, open_ids: Iterable[str]) -> str | None:
     for handoff in handoffs.preload(tx, list(open_ids)):
         if stop_is_in_doubt(receipt := handoff.receipt):
-            task, short = short_id(receipt.task_id), short_id(receipt.id)
-            return f"Nothing shows that work on task {task} has stopped. Its receipt is {short}."
+            return (
+                f"Nothing shows that work on task {short_id(receipt.task_id)} has stopped. "
+                f"Once you are sure, run `taskward resolve {short_id(receipt.id)} --continue --attest-stopped`."
+            )
     return None
