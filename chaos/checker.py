@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chaos import rules, spending_rules
+from chaos import rules, schedule_rules, spending_rules
 from chaos.history import History
 
 _FULL = os.strerror(errno.EFBIG)
@@ -45,6 +45,7 @@ RULES = {
     "evidence": Rule(rules.evidence, ("runs delivered", "deliveries refused")),
     "cost-once": Rule(spending_rules.cost_once, ("calls reported again", "calls reported after a stop")),
     "within-budget": Rule(spending_rules.within_budget, ("resumes refused over budget",)),
+    "each-slot-once": Rule(schedule_rules.each_slot_once, ("slots fired", "slots caught up")),
     "nothing-hangs": Rule(rules.nothing_hangs, ("leases lapsed",)),
     "stopped-in-time": Rule(rules.stopped_in_time, ("locks lost by a command",), strict_only=True),
     "no-stall": Rule(rules.no_stall, ("servers frozen in a large result of PostgreSQL",), strict_only=True),
@@ -113,6 +114,7 @@ def _counted(history: History) -> Counter[str]:
         cut_short = {line.task_id for line in lines} - {line.task_id for line in lines if line.result}
         replaced += len((cut_short & handed_off) - {line.task_id for line in lines[-1:]})
     fences = [{line.fence for line in lines} for lines in history.lock_files.values()]
+    lateness = [task.sent_at - task.scheduled_at for task in schedule_rules.first_attempts(history)]
     return Counter(
         {
             "tasks": len(final.tasks),
@@ -128,6 +130,8 @@ def _counted(history: History) -> Counter[str]:
             "locks passed between commands": sum(len(each) - 1 for each in fences if each),
             "locks lost by a command": len(rules.expired_grants(history) & set().union(*fences)),
             "model calls reported": len(history.charges),
+            "slots fired": len(lateness),
+            "slots caught up": sum(late.total_seconds() > 2 for late in lateness),
             "events read": sum(len(reading.events) for reading in history.readings.values()),
             "runs delivered": sum(each.outcome == "delivered" for each in final.certificates),
             "leases lapsed": sum(task.reason == "lease_lapsed" for task in final.tasks),

@@ -204,6 +204,22 @@ _GUARDS = [
         [Patch("domain.runs.run", "Run.check_within_budget", removals.nothing)],
     ),
     Guard(
+        "unique-slots",
+        "A timer doesn't check under the lock that its slot is still due, and no row makes the slot unique",
+        "each-slot-once",
+        [
+            Patch("domain.schedules.schedule", "take_due", removals.trust_that_it_is_due),
+            Patch("repository.schedules.schedules", "add_fired", removals.nothing),
+        ],
+    ),
+    Guard(
+        "catch-up",
+        "A schedule forgets the slots that came while no server ran",
+        "each-slot-once",
+        [Patch("domain.schedules.timing", "Interval.latest", removals.forget_all_but_the_last)],
+        ["kill both servers"],
+    ),
+    Guard(
         "lease-lapse",
         "Leases never lapse",
         "nothing-hangs",

@@ -6,6 +6,7 @@ The shapes are the harness's own, so that a fault in the product's types can't h
 import hashlib
 from collections import Counter
 from copy import copy
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, field, json
@@ -63,6 +64,9 @@ class Task(Shown):
     usage: Usage | None = None
     # Only large tasks have one.
     body: str | None = None
+    schedule: str | None = None
+    scheduled_at: datetime | None = None
+    sent_at: datetime | None = None
 
     def __post_init__(self) -> None:
         if self.body:
@@ -187,6 +191,15 @@ class Loss(Struct):
     held_for: float
 
 
+class Timetable(Struct):
+    """A schedule's slots come every `seconds` from `first`. It had dealt with all those before `until`."""
+
+    name: str
+    seconds: int
+    first: datetime
+    until: datetime
+
+
 class Line(Struct, gc=False):
     """One append by a command, to the file of its chain or its lock. The last of a task has its result."""
 
@@ -237,6 +250,7 @@ class History(Struct):
     # Those that were acknowledged.
     charges: list[Charge] = []
     starts: list[Start] = []
+    timetables: list[Timetable] = []
     holds: list[Hold] = []
     losses: list[Loss] = []
     readings: dict[str, Reading] = {}

@@ -154,3 +154,18 @@ def check_the_change_alone(check: Part) -> Part:
     from msgspec.structs import replace
 
     return lambda lander, landing, *rest: check(lander, replace(landing, commit=lander.change.commit), *rest)
+
+
+def trust_that_it_is_due(take_due: Part) -> Part:
+    """The timer found the slot without the lock, and another replica may have fired it since."""
+
+    def take(schedule: Any, now: Any) -> Any:
+        taken, due = take_due(schedule, now)
+        was_too_late = taken is schedule and schedule.last_fired and not schedule.backlog
+        return taken, schedule.last_fired.scheduled_at if was_too_late else due
+
+    return take
+
+
+def forget_all_but_the_last(latest: Part) -> Part:
+    return lambda *arguments: latest(*arguments)[-1:]

@@ -53,7 +53,7 @@ def stored(history: History) -> Iterator[str]:
 def once(history: History) -> Iterator[str]:
     """No retry is applied twice."""
     final = history.final
-    for subject in _repeated(task.subject for task in final.tasks if task.attempt == 1):
+    for subject in _repeated(task.subject for task in final.tasks if task.attempt == 1 and not task.schedule):
         yield f"one request made several tasks with the subject {subject}"
     for goal in _repeated(run.goal for run in final.runs):
         yield f"one request made several runs with the goal {goal}"

@@ -17,12 +17,23 @@ from chaos.checker import Verdict, check, lacking
 from chaos.history import History
 from chaos.plan import Plan, TaskPlan
 from chaos.stage import Stage
-from chaos.workloads import dependencies, handoffs, large, leases, locks, readers, runs, spending, tasks
+from chaos.workloads import (
+    dependencies,
+    handoffs,
+    large,
+    leases,
+    locks,
+    readers,
+    runs,
+    schedules,
+    spending,
+    tasks,
+)
 
 # On a busy machine a strict trial goes on, up to this many times its seconds, until it has done enough.
 _MOST_OVERTIME = 5
 _SERVING = (readers, tasks, dependencies, handoffs, runs)
-_WORKING = (tasks, large, dependencies, handoffs, locks, leases, spending)
+_WORKING = (tasks, large, dependencies, handoffs, locks, leases, spending, schedules)
 
 
 @dataclass(frozen=True)

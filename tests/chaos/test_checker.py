@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
@@ -27,6 +28,7 @@ from chaos.history import (
     Start,
     State,
     Task,
+    Timetable,
     Usage,
     Win,
 )
@@ -135,6 +137,18 @@ def write_late(history):
     history.chain_files["old"].append(Line(1, "old", "worker-1"))
 
 
+def add_slots(history, *fired, passed, late=0):
+    """A schedule with a slot each second, and the seconds at which it fired."""
+
+    def at(seconds):
+        return datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+
+    history.timetables.append(Timetable("often", 1, at(0), at(passed)))
+    for number, time in enumerate(fired):
+        slot = {"schedule": "often", "scheduled_at": at(time), "sent_at": at(time + late)}
+        history.final.tasks.append(Task(f"slot-{number}", "Completed", 0, f"slot-{number}", **slot))
+
+
 BREAKS = {
     "stored": {
         "a task is gone": lambda h: h.final.tasks.pop(2),
@@ -223,6 +237,12 @@ BREAKS = {
         "a command's cost is lost": lambda h: change(h.final.tasks[1], input={"spends": 0.07}),
     },
     "within-budget": {"a claim came at the budget": lambda h: change(h.starts[0], spent=6)},
+    "each-slot-once": {
+        "a slot fired twice": lambda h: add_slots(h, 0, 1, 1, passed=2),
+        "a slot fired at no set time": lambda h: add_slots(h, 0, 0.5, 1, passed=2),
+        "a slot was not caught up": lambda h: add_slots(h, 0, 2, passed=3, late=98),
+        "the last slot is lost": lambda h: add_slots(h, 0, 1, passed=3),
+    },
     "nothing-hangs": {
         "a task works for ever": lambda h: add_task(h, state="Working"),
         "a task waits behind a hidden receipt": lambda h: add_task(
@@ -273,6 +293,12 @@ def test_only_a_lapsed_attempt_with_retries_outside_a_run_may_overlap(terms, all
     change(history.final.tasks[0], **{"run_id": None, "max_attempts": 2, "reason": "lease_lapsed"} | terms)
 
     assert ("one-execution" not in check(history, strict=True).broken) == allowed
+
+
+def test_a_slot_may_be_missing_if_a_hundred_later_ones_were_due():
+    add_slots(history := sound(), 0, 5, 6, passed=7, late=99)
+
+    assert check(history, strict=True).broken == {}
 
 
 def test_a_lock_may_be_granted_again_once_it_has_expired():
