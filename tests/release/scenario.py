@@ -45,6 +45,7 @@ _LISTS = [
     "boards",
     "locks",
     "queues",
+    "schedules",
     "teams",
 ]
 
@@ -94,6 +95,7 @@ class Scenario:
         self._closed_runs()
         self._team_and_landings()
         self._spending()
+        self._schedules()
         self._messages_and_board()
         self._open_receipt()
         self._open_run()
@@ -229,6 +231,21 @@ class Scenario:
         team.worker.post(f"{path}/transcript", json=said | fence).raise_for_status()
         ok(team.worker.post(f"{path}/defer", json={"reason": "Log in", "needsHuman": True} | fence))
         ok(team.worker.post(f"{path}/usage", json={"key": "1", "model": "large", "costUsd": 1.25} | fence))
+
+    def _schedules(self):
+        """One that has fired and skipped, and one that is paused. No test lets either come due."""
+        task = {"to": self.other.name, "queue": "scheduled", "input": AWKWARD}
+        ok(self.admin.put("/v1/schedules/tidy", json={"everySeconds": 100_000 * HOUR, "task": task}))
+        assert [ok(self.admin.post("/v1/schedules/tidy/trigger"))["outcome"] for _ in "12"] == [
+            "fired",
+            "skipped",
+        ]
+        nightly = {"cron": "0 2 * * *", "timezone": "America/New_York", "paused": True}
+        ok(
+            self.admin.put(
+                "/v1/schedules/nightly", json=nightly | {"run": {"goal": "Update", "team": "site"}}
+            )
+        )
 
     def _messages_and_board(self):
         planner, worker = self.planner, self.worker

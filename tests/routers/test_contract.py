@@ -82,7 +82,7 @@ def test_every_default_check_of_schemathesis_passes_but_for_the_listed_exception
         *(
             f"{route.method} {re.escape(route.path.replace(':text', ''))} 20"
             for route in ROUTES
-            if re.match("/v1/(messages|files|boards|topics|search|ownership|locks)", route.path)
+            if re.match("/v1/(messages|files|boards|topics|search|ownership|locks|schedules)", route.path)
         ),
     ):
         assert re.search(success, replies), f"the run never got as far as {success}"

@@ -17,13 +17,16 @@ REFUSALS = {
         r"unknown_recipient|(dependsOn|taskId|replyTo) names .*|(artifacts|files) cites .*"
     ),
     "A cursor is opaque, and only the server makes one": r"cursor_expired|cursor is not .*",
+    "A schema can't say which cron lines fire, or which zones exist": (
+        r"cron (has|is not one of|starts with|never fires).*|timezone .* is not a time zone.*"
+    ),
     "It depends on an earlier request": r"idempotency_key_reused|version_mismatch",
     "It depends on the task or its run": (
         r"check_required|output_required|approved .*|action .* is in no run.*|\w+ comes from the run.*"
         r"|(landing|unchanged) is only for a task of a run that has a repository.*"
     ),
     "A schema can't compare two values": (
-        r"request has its `coordinator` among .*|record\.(claimant|from) must be the poster.*"
+        r"(request|run) has its `coordinator` among .*|record\.(claimant|from) must be the poster.*"
     ),
 }
 
@@ -58,7 +61,7 @@ def _reason_to_refuse(fault, case):
 
 
 def _value_at(field, case):
-    if case.path == "/v1/teams/{name}" and field == "name":
+    if case.path in ("/v1/teams/{name}", "/v1/schedules/{name}") and field == "name":
         return unquote(case.path_parameters["name"])
     value = case.body if isinstance(case.body, dict) else case.query
     for key in field.split("."):

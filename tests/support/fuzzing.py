@@ -108,7 +108,7 @@ def mostly(case):
 
 def rightful_caller(case):
     if case.path.startswith(
-        ("/v1/agents", "/v1/queues", "/v1/teams", "/v1/runs", "/v1/attention", "/metrics")
+        ("/v1/agents", "/v1/queues", "/v1/teams", "/v1/schedules", "/v1/runs", "/v1/attention", "/metrics")
     ):
         return "admin"
     return PLANNER if (case.method.upper(), case.path) == ("POST", "/v1/tasks") else WORKER
@@ -183,6 +183,20 @@ def point_at_what_is_shared(case):
         forum.appoint(worker, server.client(name="fuzz-spare"), "reader")
 
 
+def point_at_a_schedule(case):
+    """A schema can't say what a cron line or a zone is, so most cases get real ones."""
+    path, body = case.path_parameters or {}, case.body if isinstance(case.body, dict) else {}
+    if case.method.upper() != "PUT" and "name" in path:
+        path["name"] = unique("schedule")
+        settings = {"cron": "@yearly", "task": {"to": WORKER, "subject": "Fuzzed"}}
+        server.admin.put(f"/v1/schedules/{path['name']}", json=settings).raise_for_status()
+    for name, real in {"cron": "0 2 29 2 *", "timezone": "Asia/Tokyo"}.items():
+        if isinstance(body.get(name), str) and len(body[name]) <= 100:
+            body[name] = real
+    if isinstance(task := body.get("task"), dict) and isinstance(task.get("to"), str):
+        task["to"] = WORKER if case.meta.generation.mode.is_positive else task["to"]
+
+
 @schemathesis.hook
 def before_load_schema(context, raw_schema):
     """Spells "not blank" in a way that means the same, but that schemathesis does not merge with `maxLength`.
@@ -249,6 +263,10 @@ def before_call(context, case, kwargs):
     if case.path.startswith(tuple(f"/v1/{kind}" for kind in SHARING_ROUTES)):
         if mostly(case):
             point_at_what_is_shared(case)
+        return
+    if case.path.startswith("/v1/schedules"):
+        if mostly(case):
+            point_at_a_schedule(case)
         return
     path = case.path_parameters or {}
     fitting = [id for id, task in live_tasks.items() if task["lease"] or "heartbeat" not in case.path]
