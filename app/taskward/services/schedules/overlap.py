@@ -52,8 +52,7 @@ def _of_chain(tx: Transaction, chain_id: str) -> str | None:
 def _of_stops(tx: Transaction, open_ids: Iterable[str]) -> str | None:
     for handoff in handoffs.preload(tx, list(open_ids)):
         if stop_is_in_doubt(receipt := handoff.receipt):
-            return (
-                f"Nothing shows that work on task {short_id(receipt.task_id)} has stopped. "
-                f"Once you are sure, run `taskward resolve {short_id(receipt.id)} --continue --attest-stopped`."
-            )
+            task = short_id(receipt.task_id)
+            attest = f"taskward resolve {short_id(receipt.id)} --continue --attest-stopped"
+            return f"Nothing shows that work on task {task} has stopped. Once you are sure, run `{attest}`."
     return None
