@@ -20,6 +20,7 @@ from taskward.cli.input import dashes
 from taskward.cli.locks import commands as locks
 from taskward.cli.mcp import command as mcp
 from taskward.cli.messages import commands as messages
+from taskward.cli.notifications import commands as notifications
 from taskward.cli.output import terminal
 from taskward.cli.output.failures import Failure, Status, run_command
 from taskward.cli.runners import commands as runners
@@ -107,6 +108,7 @@ _GROUPS: dict[str, tuple[str, list[_Command]]] = {
     ),
     "team": ("List and remove the teams that `up` has set up.", [teams.list_, teams.remove]),
     "queue": ("Set and list the defaults of queues.", [queues.set_, queues.list_]),
+    "notify": ("Try the URLs that notifications go to.", list[_Command]([notifications.test])),
 }
 _SHARING: dict[str, tuple[str, list[_Command]]] = {
     "message": (

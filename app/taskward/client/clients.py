@@ -17,6 +17,7 @@ from taskward.client.routes.files import FileRoutes
 from taskward.client.routes.handoffs import HandoffRoutes
 from taskward.client.routes.locks import LockRoutes
 from taskward.client.routes.messages import MessageRoutes
+from taskward.client.routes.notifications import NotificationRoutes
 from taskward.client.routes.queues import QueueRoutes
 from taskward.client.routes.runs import RunRoutes
 from taskward.client.routes.schedules import ScheduleRoutes
@@ -40,6 +41,7 @@ class _Api(
     EventRoutes,
     QueueRoutes,
     MessageRoutes,
+    NotificationRoutes,
     FileRoutes,
     BoardRoutes,
     LockRoutes,

@@ -19,6 +19,7 @@ COUNTED = {
     "overlaps": "Replacements begun with no confirmed stop (`possible`); old holders heard later (`seen`).",
     "certificates": "Certificates by outcome, and `refused` requests for one.",
     "model_calls": "Model calls that were reported: `priced` or `unpriced`.",
+    "notifications": "Tries to send a notification: `sent` or `failed`.",
 }
 SUMMED = {
     "cost_usd": "What the reported model calls cost.",
@@ -68,6 +69,7 @@ class Metrics:
         }
         for outcome in ("possible", "seen"):  # An alert needs a 0 to compare with.
             self._counters["overlaps"].labels(outcome)
+        self._counters["notifications"].labels("failed")
         self._sums = {
             name: Counter(f"taskward_{name}", said, registry=registry) for name, said in SUMMED.items()
         }

@@ -19,6 +19,7 @@ from taskward.routers import (
     teams,
     transcripts,
 )
+from taskward.routers.notifications import receivers
 from taskward.routers.schedules import schedules
 from taskward.routers.table import Route
 
@@ -36,6 +37,7 @@ ROUTES: list[Route] = [
     *handoffs.route,
     *runs.route,
     *attention.route,
+    *receivers.route,
     *messages.route,
     *locks.route,
     *boards.route,

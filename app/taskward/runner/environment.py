@@ -13,7 +13,13 @@ from taskward.wire import Lock
 
 # The ids of the lock grants that a command runs under.
 LOCKS = "TASKWARD_LOCK_IDS"
-_SECRETS = ("TASKWARD_TOKEN", "TASKWARD_ADMIN_TOKEN", "TASKWARD_DATABASE_URL", "TASKWARD_OIDC_CLIENT_SECRET")
+_SECRETS = (
+    "TASKWARD_TOKEN",
+    "TASKWARD_ADMIN_TOKEN",
+    "TASKWARD_DATABASE_URL",
+    "TASKWARD_OIDC_CLIENT_SECRET",
+    "TASKWARD_NOTIFY",
+)
 # Without their secret, these would keep a server that the command starts from starting.
 _SIGN_ON = tuple(f"TASKWARD_OIDC_{name}" for name in ("ISSUER", "CLIENT_ID", "OPERATORS", "OBSERVERS"))
 _RUNNER_VARIABLES = (
@@ -35,9 +41,11 @@ _SHORTEST_SECRET = 12
 
 def inherited(url: str, own_token: str) -> dict[str, str]:
     """This process's environment, without any variable whose value contains a Taskward secret."""
-    from taskward.traces.settings import secret_variable  # Imported late, since `--help` loads this module.
+    # Imported late, since `--help` loads this module.
+    from taskward.notifications import urls
+    from taskward.traces.settings import secret_variable
 
-    known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS)]
+    known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS), *urls.set_in(os.environ)]
     secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
     withheld = (*_SECRETS, *_SIGN_ON, *_RUNNER_VARIABLES, secret_variable())
     kept = {

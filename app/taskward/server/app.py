@@ -20,6 +20,7 @@ from taskward.dashboard import site as dashboard
 from taskward.dashboard.browser_sessions import no_such_page
 from taskward.dashboard.sign_on.options import SignOnOptions
 from taskward.domain.refusals import Refusal
+from taskward.engine.notifications import Notifier
 from taskward.engine.runtime import Runtime
 from taskward.mcp import routes as mcp_routes
 from taskward.routers import ROUTES
@@ -38,13 +39,18 @@ _NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": Fa
 
 
 def create_app(
-    runtime: Runtime, a2a: Options | None = None, *, sign_on: SignOnOptions | None = None
+    runtime: Runtime,
+    a2a: Options | None = None,
+    *,
+    sign_on: SignOnOptions | None = None,
+    notifier: Notifier | None = None,
 ) -> FastAPI:
     a2a = a2a or Options()
+    notifier = notifier or Notifier(runtime)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with runtime.running():
+        async with runtime.running(), notifier.running():
             pushing = asyncio.create_task(Pusher(runtime, a2a.push_allow).run())
             yield
             pushing.cancel()
@@ -58,6 +64,7 @@ def create_app(
         telemetry=_NO_TELEMETRY,
     )
     app.state.runtime = runtime
+    app.state.notifier = notifier
     app.state.actions = {route.endpoint: route.action for route in ROUTES}
     app.openapi = cache(openapi.document)  # type: ignore[method-assign]
     for route in ROUTES:

@@ -19,6 +19,7 @@ from fastapi import FastAPI
 
 from taskward.domain.identity.caller import Caller, token_hash
 from taskward.domain.names import ADMIN
+from taskward.engine.notifications import Notifier
 from taskward.engine.runtime import Runtime
 from taskward.home import Home, write_line
 from taskward.server.app import create_app
@@ -112,6 +113,7 @@ def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") 
         log.warning(
             "unknown_setting", detail=f"{name} is no setting, and is ignored. Did you mean {nearest}?"
         )
+    receivers = settings.receivers()
     admin_token = settings.find_admin_token()
     database = settings.open_database()
     migrate(database)
@@ -130,7 +132,8 @@ def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") 
     with _listen(host, port) as listener:
         if sys.stderr.isatty():
             _print_dashboard_link(database, admin_token, runtime.public_url or _local_url(listener))
-        app = create_app(runtime, settings.a2a_options(), sign_on=settings.sign_on())
+        notifier = Notifier(runtime, receivers, _local_url(listener))
+        app = create_app(runtime, settings.a2a_options(), sign_on=settings.sign_on(), notifier=notifier)
         _Server(app, runtime, _local_url(listener), descriptors).run([listener])
     database.close()
 

@@ -5,7 +5,7 @@ import os
 import re
 from datetime import timedelta
 from ipaddress import ip_network
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -19,8 +19,12 @@ from taskward.domain.limits import Limits
 from taskward.engine.runtime import RESERVED_CONNECTIONS
 from taskward.engine.timers import Schedule
 from taskward.home import Home, read_line, write_line
+from taskward.notifications import urls
 from taskward.storage.database import Database
 from taskward.variables import unwrapped, unwrapped_path
+
+if TYPE_CHECKING:
+    from taskward.notifications.receivers import Receiver
 
 _PREFIX = "TASKWARD_"
 # The variables of clients and runners that resemble a setting.
@@ -28,7 +32,15 @@ _OF_CLIENTS = ("TOKEN", "OUTAGE_SECONDS")
 _MIN_TOKEN_LENGTH = 32
 _SQLITE = "sqlite:///"
 # A message quotes no value that may hold a password.
-_UNQUOTED = ("database_url", "admin_token", "public_url", "push_allow", "oidc_issuer", "oidc_client_secret")
+_UNQUOTED = (
+    "database_url",
+    "admin_token",
+    "public_url",
+    "push_allow",
+    "oidc_issuer",
+    "oidc_client_secret",
+    "notify",
+)
 _LowerCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -58,6 +70,7 @@ class Settings(BaseSettings):
     oidc_client_secret: SecretStr | None = None
     oidc_operators: str = ""
     oidc_observers: str = ""
+    notify: SecretStr | None = None
     pool_size: int = Field(default=10, gt=RESERVED_CONNECTIONS)
     lock_timeout_seconds: float = Field(default=5, gt=0, le=3600)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _LowerCase] = "info"
@@ -154,6 +167,16 @@ class Settings(BaseSettings):
                 f"Single sign-on is only partly set up. It also needs {', and '.join(missing)}."
             )
         return SignOnOptions(str(self.oidc_issuer), str(self.oidc_client_id), str(secret), lists)
+
+    def receivers(self) -> list["Receiver"]:
+        if not (given := urls.split(self.notify.get_secret_value() if self.notify else "")):
+            return []
+        from taskward.notifications.receivers import open_all
+
+        try:
+            return open_all(given)
+        except urls.BadUrl as error:
+            raise BadSettings(str(error)) from None
 
     def find_admin_token(self) -> str:
         """The configured token, or else the one in the home folder, which the first start generates."""

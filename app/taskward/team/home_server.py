@@ -19,6 +19,7 @@ from taskward.client import AsyncClient
 from taskward.client.endpoint import Address
 from taskward.client.errors import BadSettings, NotFound, Unauthorized, UnexpectedReply, Unreachable
 from taskward.home import DEFAULT_HOST, DEFAULT_PORT, Home, read_line
+from taskward.notifications import urls
 from taskward.runner import file_locks, logs
 from taskward.runner.shutdown import backoff_seconds
 from taskward.team.errors import TeamError
@@ -79,18 +80,46 @@ async def keep_alive(home: Home, url: str, say: Callable[[str], None]) -> None:
             say(f"{error} Trying again.")
 
 
+async def hand_over_urls(home: Home, say: Callable[[str], None], *, alone: bool) -> None:
+    """Starts a running server again with this process's `TASKWARD_NOTIFY`, and its other settings unchanged.
+
+    Unless this `up` is `alone`, no URL is taken away, since another `up` may count on it.
+    """
+    import psutil
+
+    async with file_locks.holding(home.server_lock):
+        if not file_locks.is_held(home.server_pid) or not (pid := read_line(home.server_pid)):
+            return
+        try:
+            process = psutil.Process(int(pid))
+            variables, folder = process.environ(), process.cwd()
+        except psutil.Error:
+            return
+        its, wanted = urls.set_in(variables), urls.set_in(os.environ)
+        if its == wanted or not (alone or set(its) < set(wanted)) or not os.path.isdir(folder):
+            return
+        say(f"Restarting the server, which was started without this {urls.VARIABLE}.")
+        kept = {name: value for name, value in variables.items() if name.upper() != urls.VARIABLE}
+        await _stop(home)
+        await _start(home, Address.of_home().port, kept | {urls.VARIABLE: " ".join(wanted)}, folder)
+
+
 async def stop(home: Home) -> bool:
     """Says whether there was a server of `up` to stop."""
     async with file_locks.holding(home.server_lock):
-        was_running = file_locks.is_held(home.server_pid)
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            if file_locks.is_held(home.server_pid) and (pid := read_line(home.server_pid)):
-                with suppress(ProcessLookupError):
-                    os.kill(int(pid), number)
-            if (lock := await file_locks.acquire(home.server_pid, _STOP_SECONDS)) is not None:
-                home.server_pid.unlink()
-                os.close(lock)
-                return was_running
+        return await _stop(home)
+
+
+async def _stop(home: Home) -> bool:
+    was_running = file_locks.is_held(home.server_pid)
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if file_locks.is_held(home.server_pid) and (pid := read_line(home.server_pid)):
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), number)
+        if (lock := await file_locks.acquire(home.server_pid, _STOP_SECONDS)) is not None:
+            home.server_pid.unlink()
+            os.close(lock)
+            return was_running
     raise TeamError(f"The server does not stop. Its process id is in {home.server_pid}.")
 
 
@@ -126,7 +155,9 @@ def _is_free(port: int) -> bool:
     return False
 
 
-async def _start(home: Home, port: int) -> None:
+async def _start(
+    home: Home, port: int, variables: dict[str, str] | None = None, folder: str | None = None
+) -> None:
     # -P keeps a `taskward` folder of the user's from being imported in place of this one.
     serve = [sys.executable, "-P", "-m", "taskward", "serve", "--port", str(port)]
     async with file_locks.holding(home.server_pid) as lock:
@@ -135,8 +166,8 @@ async def _start(home: Home, port: int) -> None:
             subprocess.Popen(
                 ["/bin/sh", "-c", _RECORDING_PID, home.server_pid, *serve],
                 # A database's path may be relative. Otherwise the server should not hold on to this folder.
-                cwd=None if read_variable("TASKWARD_DATABASE_URL") else home.path,
-                env=os.environ | {"TASKWARD_HOME": str(home.path)},
+                cwd=folder or (None if read_variable("TASKWARD_DATABASE_URL") else home.path),
+                env=(variables or dict(os.environ)) | {"TASKWARD_HOME": str(home.path)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -12,7 +12,7 @@ from taskward.home import Home
 from taskward.runner import file_locks
 from taskward.runner.background import in_background
 from taskward.runner.shutdown import Shutdown
-from taskward.team import home_server
+from taskward.team import home_server, notifications
 from taskward.team.display import Display
 from taskward.variables import read_variable
 
@@ -29,12 +29,17 @@ async def server(
 
     `credentials` gives the URL and the token, which a new home does not have until its server has started.
     """
+    notifying: list[AsyncClient] = []
     async with AsyncExitStack() as closing:
 
         async def open_client() -> AsyncClient:
             home, is_own = Home.locate(), not read_variable("TASKWARD_URL")
+            receivers = await notifications.wanted()
             if is_own:
+                alone = not file_locks.is_shared(home_server.users_lock(home))
                 closing.enter_context(file_locks.sharing(home_server.users_lock(home)))
+                if receivers:
+                    await home_server.hand_over_urls(home, display.say, alone=alone)
                 await home_server.ensure(home, port, display.say)
             url, token = credentials()
             client = AsyncClient(
@@ -46,6 +51,9 @@ async def server(
                     in_background(home_server.keep_alive(home, url, display.say))
                 )
             display.connected(url, token)
+            if receivers:
+                await notifications.compare(client, receivers, display.say)
+                notifying.append(client)
             return client
 
         log = logging.getLogger("taskward.client")
@@ -58,6 +66,8 @@ async def server(
                 return await asyncio.shield(opening)
 
             yield connect
+        for client in notifying:
+            await notifications.send_last(client, display.say)
 
 
 class _Outages(logging.Handler):

@@ -30,6 +30,7 @@ from taskward.wire.files import FILE_PREFIX, File
 from taskward.wire.handoffs import Decision, Intent, Receipt, ReceiptState, Resolution
 from taskward.wire.locks import Lock
 from taskward.wire.messages import CitedTask, Message
+from taskward.wire.notifications.receivers import NotificationReceiver, Notifications
 from taskward.wire.problems import Blocker, Code, Problem
 from taskward.wire.queues import Queue
 from taskward.wire.runs import (
@@ -120,6 +121,8 @@ __all__ = [
     "Member",
     "Membership",
     "Message",
+    "NotificationReceiver",
+    "Notifications",
     "Observation",
     "ObservedTask",
     "OpenedTurn",

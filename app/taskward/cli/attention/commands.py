@@ -10,6 +10,7 @@ import typer
 from msgspec.structs import replace
 
 from taskward.cli.attention.advice import Advice, advise
+from taskward.cli.notifications.commands import warn_of_failures
 from taskward.cli.output import formats, terminal
 from taskward.cli.output.failures import Failure, Status
 from taskward.cli.session.connection import Connection
@@ -36,6 +37,7 @@ def inbox(
         connection.client.dismiss_failures(agent.name)
         return connection.result(agent, f"Dismissed the failures of {agent.name} so far.")
     items = list(connection.client.list_attention())
+    warn_of_failures(connection)
     if connection.json:
         return terminal.print_json(items)
     if not items:

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 
 from taskward.dashboard.browser_sessions import SignedIn
 from taskward.dashboard.pages.frame import render
+from taskward.services import notifications
 from taskward.services.dashboard import activity, needs, overview, short_ids, teams
 
 router = APIRouter(include_in_schema=False)
@@ -17,6 +18,7 @@ async def home(session: SignedIn) -> Response:
         session,
         "home",
         needs=needs.needs.bind(me, run_id, query.get("cursor") or None),
+        failing=notifications.failing.bind(me, session.http.request.app.state.notifier.services),
         run_id=run_id,
         overview=overview.overview.bind(me),
         teams=teams.teams.bind(me),

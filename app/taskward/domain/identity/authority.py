@@ -46,6 +46,7 @@ class Action(Enum):
     READ_USAGE = "read what was spent"
     DEFER = "defer a task or a turn"
     READ_ATTENTION = "read what needs a person"
+    MANAGE_NOTIFICATIONS = "read or send notifications"
     SEND_MESSAGE = "send messages"
     READ_MESSAGES = "read the mailbox"
     CHANGE_MESSAGE = "mark or retract messages"

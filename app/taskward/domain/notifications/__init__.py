@@ -1,0 +1,1 @@
+"""What a receiver of notifications is told, and when."""

@@ -1,0 +1,1 @@
+"""The URLs of `TASKWARD_NOTIFY`, and calls of Apprise. It knows nothing of tasks."""

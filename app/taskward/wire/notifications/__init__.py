@@ -1,0 +1,1 @@
+"""The reply types of notifications."""
