@@ -22,3 +22,4 @@ class Team(Shape, frozen=True):
     updated_by: str
     updated_at: datetime
     budget_usd: float | None = None
+    standing_by: Annotated[bool, doc("Whether a `taskward up` with no goal was lately heard from.")] = False

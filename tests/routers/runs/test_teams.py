@@ -122,6 +122,21 @@ def test_a_run_that_nothing_takes_needs_a_person_even_if_its_coordinator_is_abou
     assert listed() == ([], None)
 
 
+@pytest.mark.rule
+def test_an_up_that_stands_by_gets_an_hour_to_try_a_run_before_a_person_is_called(clocked_server):
+    team, admin = Named(clocked_server), clocked_server.admin
+    path = team.run_path()
+
+    def after(seconds, *, standing_by):
+        clocked_server.advance(seconds)
+        ok(admin.get("/v1/runs", params={"team": team.name, "standingBy": standing_by}))
+        return ok(admin.get(f"/v1/teams/{team.name}"))["standingBy"], ok(admin.get(path))["attentionReason"]
+
+    assert after(600, standing_by=True) == (True, None)
+    assert after(600, standing_by=False) == (False, "not_taken")
+    assert after(2400, standing_by=True) == (True, "not_taken")
+
+
 def test_of_two_runs_of_a_team_only_one_holds_a_branch(server, replica):
     team = Named(server)
     paths = [team.run_path(), team.run_path()]

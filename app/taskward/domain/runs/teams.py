@@ -45,7 +45,7 @@ class RunSettings(Request):
 class TeamSettings(RunSettings):
     """Replaces all of a team's settings. They hold for the runs that start from now on."""
 
-    server_owned = both_spellings("name", "updated_by", "updated_at")
+    server_owned = both_spellings("name", "updated_by", "updated_at", "standing_by")
 
     repository: Annotated[
         Annotated[str, Field(min_length=1, max_length=10_000)] | None,

@@ -6,7 +6,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from taskward import wire
-from taskward.domain.identity.presence import Attendance
+from taskward.domain.attention import STALL
+from taskward.domain.identity.presence import STANDING_BY, Attendance
+from taskward.domain.runs.run import Run
 from taskward.domain.spending.deferrals import wait_of
 from taskward.repository import attention
 from taskward.repository.identity import directory, sightings
@@ -34,15 +36,11 @@ def missing_coordinators(tx: Transaction, coordinators: Mapping[str, str]) -> di
     """Takes coordinators by their runs' ids. Gives the runs whose turn has waited too long, and why."""
     if not coordinators:
         return {}
-    present, found = by_signs(tx, coordinators), {}
+    present, found = by_signs(tx, [*coordinators, STANDING_BY]), {}
     for run_id, name in coordinators.items():
         if run_id in runs.awaiting_repository(tx):
             run = runs.get(tx, run_id)
-            if (
-                run
-                and run.progress.state is RunState.ACTIVE
-                and not present.is_recent(run.charter.created_at)
-            ):
+            if run and run.progress.state is RunState.ACTIVE and not _may_yet_be_taken(tx, run, present):
                 found[run_id] = AttentionReason.NOT_TAKEN
             continue
         disabled = not directory.active_by_name(tx).get(name)
@@ -77,6 +75,13 @@ def with_absences(tx: Transaction, shown: Sequence[wire.Run]) -> list[wire.Run]:
         else run
         for run in shown
     ]
+
+
+def _may_yet_be_taken(tx: Transaction, run: Run, present: Attendance) -> bool:
+    """An `up` takes a run only after it has tried the setup and the check, which may take many minutes."""
+    created_at = run.charter.created_at
+    is_being_tried = present.gave(run.charter.team_name or "", STANDING_BY) and tx.now - created_at < STALL
+    return is_being_tried or present.is_recent(created_at)
 
 
 def _window(tx: Transaction) -> tuple[datetime, datetime]:

@@ -1,15 +1,21 @@
 """Setting up and reading teams."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from taskward import wire
 from taskward.calls.service import reads, writes
 from taskward.domain import cursors, names
 from taskward.domain.fields import PageRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller
+from taskward.domain.identity.presence import STANDING_BY
 from taskward.domain.refusals import not_found
 from taskward.domain.runs.teams import RunSettings, TeamName, TeamSettings, check_same_repository
 from taskward.repository.runs import team_settings
 from taskward.services import access
+from taskward.services.identity import presence
 from taskward.storage.transaction import Transaction
 
 
@@ -22,7 +28,7 @@ def put_team(tx: Transaction, caller: Caller, named: TeamName, request: TeamSett
     settings["members"] = list(dict.fromkeys(request.members))
     team = wire.Team(name=named.name, **settings, updated_by=caller.name, updated_at=tx.now)
     team_settings.put(tx, old, team)
-    return team
+    return _with_presence(tx, [team])[0]
 
 
 @writes(Action.MANAGE_TEAMS)
@@ -32,19 +38,24 @@ def delete_team(tx: Transaction, caller: Caller, name: str) -> None:
 
 @reads(Action.READ_TEAMS)
 def get_team(tx: Transaction, caller: Caller, name: str) -> wire.Team:
-    return _load(tx, name)
+    return _with_presence(tx, [_load(tx, name)])[0]
 
 
 @reads(Action.READ_TEAMS)
 def list_teams(tx: Transaction, caller: Caller, request: PageRequest) -> wire.Page[wire.Team]:
     found = team_settings.page(tx, cursors.name(request.cursor), request.limit + 1)
-    return cursors.page_by_name(found, request.limit, lambda team: team.name)
+    return cursors.page_by_name(_with_presence(tx, found), request.limit, lambda team: team.name)
 
 
 def check_agents(tx: Transaction, settings: RunSettings) -> None:
     access.check_recipient(tx, settings.coordinator, field="coordinator")
     for member in settings.members:
         access.check_recipient(tx, member, field="members")
+
+
+def _with_presence(tx: Transaction, teams: Sequence[wire.Team]) -> list[wire.Team]:
+    seen = presence.by_signs(tx, [STANDING_BY])
+    return [replace(team, standing_by=seen.gave(team.name, STANDING_BY)) for team in teams]
 
 
 def _load(tx: Transaction, spelling: str) -> wire.Team:
