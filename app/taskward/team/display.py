@@ -19,6 +19,8 @@ class Result:
     branch_is_at_head: bool = False
     # Of a stopped run: each task that it has is done.
     work_is_done: bool = False
+    # It was not stopped, since nothing was running and only a person could move it.
+    left_waiting: bool = False
 
 
 class Display(Protocol):

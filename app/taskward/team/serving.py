@@ -40,8 +40,11 @@ class Serving:
     shutdown: Shutdown
     _said: set[str] = field(default_factory=set)
     _work_is_done: bool = False
+    _waits_for_person: bool = False
 
-    async def serve(self, guidance: dict[str, str], watchdog_lock: int, *, wait: bool) -> Result:
+    async def serve(
+        self, guidance: dict[str, str], watchdog_lock: int, *, wait: bool, standing: bool
+    ) -> Result:
         """Without `wait`, it stops the run as soon as only a person can move it."""
         crew = Crew(self.client, self.files, self.display.say)
         async with crew.on_watch(watchdog_lock):
@@ -50,11 +53,15 @@ class Serving:
             finally:
                 self.display.hide(self.run.id)
             needs_person = not self.shutdown.requested.is_set()
-            told = self.run.state is RunState.CLOSED or await self._stop()
+            # The next standing `up` would resume a stopped run, and so decide in the person's place.
+            left_waiting = standing and self._waits_for_person and self.run.state is RunState.ACTIVE
+            told = self.run.state is RunState.CLOSED or left_waiting or await self._stop()
             await crew.send_home()
         if self.run.state is RunState.CLOSED:
             return await self.finish()
         remarks = await self._after_stop(told)
+        if left_waiting:
+            return Result(self.run, remarks=remarks, left_waiting=True)
         return Result(self.run, needs_person=needs_person, remarks=remarks, work_is_done=self._work_is_done)
 
     async def finish(self) -> Result:
@@ -105,6 +112,7 @@ class Serving:
                 still_since = (still_since or now()) if status.only_a_person_can_move else None
                 settle = _SETTLE_SECONDS if status.may_move_by_itself_soon else _SETTLE_SECONDS / 10
                 waiting = still_since is not None and now() - still_since >= settle
+                self._waits_for_person = waiting
                 await self.display.show(status, waiting=waiting)
                 if self.run.state is RunState.CLOSED or (waiting and not wait):
                     return

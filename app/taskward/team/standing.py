@@ -52,12 +52,8 @@ class Standing:
     async def _keep_taking(self, client: AsyncClient) -> None:
         name = self.up.project.team.name
         await enrolment.retry_refused_accounts(client, self.up.project, self.up.display.say)
-        # A run may have closed just as the last `up` died, before its report and its on_delivery.
-        for files in RunFiles.all():
-            notes = files.notes()
-            if notes and notes.team == name and notes.standing and not files.finished_mark.exists():
-                with suppress(NotFound):
-                    self._consider(client, await client.get_run(files.run_id))
+        # A run may have closed just as the last `up` died, so at first any run of this home may have.
+        were_open = {files.run_id for files in RunFiles.all()}
         while True:
             with suppress(CursorExpired, InternalError, UnexpectedReply):
                 cursor = await client.event_cursor()
@@ -67,11 +63,22 @@ class Standing:
                 open_runs = client.list_runs(
                     team=name, state=[RunState.ACTIVE, RunState.PAUSED], standing_by=True
                 )
-                for run in reversed([run async for run in open_runs]):
+                are_open = {run.id: run async for run in open_runs}
+                for run in reversed(are_open.values()):
                     self._consider(client, run)
+                for run_id in were_open - are_open.keys():
+                    await self._finish(client, RunFiles.of(run_id))
+                were_open = set(are_open)
                 async for _ in client.list_events(cursor, wait=_QUIET_SECONDS):
                     pass
             await asyncio.sleep(_SHORTEST_SECONDS)
+
+    async def _finish(self, client: AsyncClient, files: RunFiles) -> None:
+        """A run that closed while no `up` served it still lacks its report and its on_delivery."""
+        notes, name = files.notes(), self.up.project.team.name
+        if notes and notes.team == name and notes.standing and not files.finished_mark.exists():
+            with suppress(NotFound):
+                self._consider(client, await client.get_run(files.run_id))
 
     def _consider(self, client: AsyncClient, run: Run) -> None:
         if run.id in self._serving:

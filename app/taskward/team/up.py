@@ -191,7 +191,9 @@ class Up:
             self.display.say(remark)
         guidance = ready.guidance | ({_EARLIER_REPORT: notes.earlier_report} if notes.earlier_report else {})
         serving = Serving(client, project, run, files, self.display, self.shutdown)
-        return await serving.serve(guidance, watchdog_lock, wait=self.options.wait)
+        return await serving.serve(
+            guidance, watchdog_lock, wait=self.options.wait, standing=self.options.standing
+        )
 
     @asynccontextmanager
     async def _taking_turns(self) -> AsyncIterator[None]:

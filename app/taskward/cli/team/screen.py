@@ -159,6 +159,8 @@ class Screen:
 
 def _next_steps(result: Result) -> list[str]:
     run, short = result.run, short_id(result.run.id)
+    if result.left_waiting:
+        return [f"Run {short} still waits for you, as it was. See `taskward inbox`."]
     if budgets.is_reached(run):
         return spending.ways_on(run, work_is_done=result.work_is_done)
     if run.state is not RunState.CLOSED:
