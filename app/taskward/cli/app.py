@@ -28,6 +28,8 @@ from taskward.cli.runners import outcomes
 from taskward.cli.runs import commands as runs
 from taskward.cli.runs import teams
 from taskward.cli.runs.verify import verify
+from taskward.cli.schedules import commands as schedules
+from taskward.cli.schedules.add import add as add_schedule
 from taskward.cli.server import operations
 from taskward.cli.session.global_options import As, Json, connected, remember_options
 from taskward.cli.spending.spent import spent
@@ -104,6 +106,18 @@ _GROUPS: dict[str, tuple[str, list[_Command]]] = {
             runs.message,
             runs.observe,
             runs.complete,
+        ],
+    ),
+    "schedule": (
+        "Give a team a goal, or send a task, at set times.",
+        [
+            add_schedule,
+            schedules.list_,
+            schedules.show,
+            schedules.pause,
+            schedules.resume,
+            schedules.trigger,
+            schedules.remove,
         ],
     ),
     "team": ("List and remove the teams that `up` has set up.", [teams.list_, teams.remove]),

@@ -185,7 +185,8 @@ class Up:
                 run = await client.resume_run(run.id)
         files.stopped_mark.unlink(missing_ok=True)
         where = f", on {run.repository.branch}, from {point.source}" if run.repository and point else ""
-        self.display.say(f"Run {short_id(run.id)} is under way{where}.")
+        scheduled = f", of the schedule {run.schedule}," if run.schedule else ""
+        self.display.say(f"Run {short_id(run.id)}{scheduled} is under way{where}.")
         self.display.say(budgets.at_start(run, None if self.options.budget else project.team.budget))
         for remark in [] if notes.standing else budgets.unknown_costs(project):
             self.display.say(remark)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from taskward.cli.output import formats, terminal
 from taskward.cli.output.formats import short_id
 from taskward.cli.output.terminal import Cell, Styled
+from taskward.cli.schedules import views as schedule_views
 from taskward.cli.tasks import views as task_views
 from taskward.wire import (
     Blocker,
@@ -110,6 +111,7 @@ def print_run(
             ("Cause", paused_because),
             ("To go on", way_on(run) if run.state is RunState.PAUSED else None),
             ("Team", run.team),
+            ("Schedule", schedule_views.origin(run.schedule, run.scheduled_at)),
             ("Coordinator", coordinator),
             ("Members", ", ".join(run.members)),
             ("Rules", ", ".join(filter(None, rules))),

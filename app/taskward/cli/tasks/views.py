@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from taskward.cli.output import terminal
 from taskward.cli.output.formats import clock, content, relative, short_id, when
 from taskward.cli.output.terminal import Cell, Styled
+from taskward.cli.schedules import views as schedule_views
 from taskward.wire import BROADCAST, DEFERRED, Artifact, Check, HistoryEntry, Priority, Receipt, State, Task
 from taskward.wire.text.readable import headline, readable
 from taskward.wire.text.wording import cost
@@ -110,6 +111,7 @@ def print_task(task: Task, receipts: Iterable[Receipt] = ()) -> None:
         ("Priority", task.priority if task.priority is not Priority.NORMAL else None),
         ("Context", task.context_id),
         ("Run", task.run_id),
+        ("Schedule", schedule_views.origin(task.schedule, task.scheduled_at)),
         ("Replaces", task.replaces_task_id and short_id(task.replaces_task_id)),
         ("Reassigned", task.handoff_reason),
         ("Replaced by", task.replaced_by and short_id(task.replaced_by)),
