@@ -7,13 +7,14 @@ from playwright.sync_api import expect
 
 from harness.programs import Missing
 from harness.servers import Server
+from tests.dashboard.schedules.scene import schedule_pages
 from tests.support.browser import sign_in
 from tests.support.scenes import Night
 from tests.support.team_night import TeamNight
 
 AXE = Path(__file__).with_name("axe") / "node_modules/axe-core/axe.min.js"
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
-LISTS = ["/", "/tasks", "/runs", "/agents", "/boards", "/cost"]
+LISTS = ["/", "/tasks", "/runs", "/schedules", "/agents", "/boards", "/cost"]
 VISUAL_RULES = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "target-size"]
 
 UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
@@ -57,6 +58,7 @@ def paths_of(night, team):
     runs, tasks = night.runs | team.runs, night.tasks | team.tasks
     return [
         *LISTS,
+        *schedule_pages(night.server),
         *(f"/tasks/{tasks[name]}" for name in ("plan", "stopping", "completed", "broken", "landed")),
         f"/tasks/{tasks['live']}/transcript",
         f"/texts/task/{tasks['landed']}?at=output",

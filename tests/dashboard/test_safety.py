@@ -16,6 +16,7 @@ from harness.servers import ok, unique
 from harness.teams import Team, finish, reassign, report, take, working
 from taskward.wire.transcripts import EntryKind
 from tests.dashboard.controls import button, form, open_task, press, refusal, shows
+from tests.dashboard.schedules.scene import schedule_pages
 from tests.support.browser import STREAM_REFUSED, sign_in
 
 # It closes each thing that it could be inside. Short enough that no page cuts it.
@@ -77,6 +78,8 @@ def fill_with_markup(server):
         f"/files/{upload(worker, text.encode(), 'text/html')}/text?{urlencode({'name': text})}",
         f"/tasks?{urlencode({'q': text})}",
         f"/boards?{urlencode({'q': text, 'taskKey': text})}",
+        *schedule_pages(server, text),
+        "/schedules",
         f"/runs/{certified.id}",
         *(f"/runs/{team.id}{tab}" for tab in ("", "/turns", "/graph", "/timeline", "/tasks")),
     ]

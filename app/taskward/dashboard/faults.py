@@ -38,7 +38,14 @@ _SENTENCES = {
     "has its `coordinator` among": "The coordinator can't also be a member.",
     "is not one that this list gave": "This link points to a place that the list does not have.",
 }
-_NAMES = {"q": "search", "to": "recipient", "body": "text", "sure": "confirmation", WHOLE: "form"}
+_NAMES = {
+    "q": "search",
+    "to": "recipient",
+    "body": "text",
+    "sure": "confirmation",
+    WHOLE: "form",
+    "everySeconds": "interval",
+}
 
 
 @dataclass(frozen=True)
@@ -62,27 +69,28 @@ def of(refusal: Refusal) -> list[Fault]:
         r"There is no (.+?) `(.*)` that you may see\. Check the name\.", refusal.detail
     ):
         return [Fault(f"There is no {missing[1]} “{missing[2]}”. It may be mistyped, or have been removed.")]
-    if named := re.match(r"`(\w+)(?:\.\d+)?` (names .*)", refusal.detail):
-        return [Fault(_plain(named[2]), named[1])]
-    return [Fault(_plain(refusal.detail))]
+    if named := re.match(r"`(?:task\.)?(\w+)(?:\.\d+)?` (names .*)", refusal.detail):
+        return [Fault(plain(named[2]), named[1])]
+    return [Fault(plain(refusal.detail))]
 
 
 def _of_field(error: FieldError) -> Fault:
-    field = error.field.partition(".")[0]
+    # A schedule's form has the fields of its task or run beside its own.
+    field = re.sub(r"^(task|run)\.", "", error.field).partition(".")[0]
     for start, sentence in _SENTENCES.items():
         if error.message.startswith(start):
             return Fault(sentence)
     for pattern, words in _BY_MESSAGE.items():
         if found := re.fullmatch(pattern, error.message):
             return Fault(f"{found.expand(words)}.", field)
-    return Fault(f"{_plain(error.message)}.", field)
+    return Fault(f"{plain(error.message)}.", field)
 
 
 def _plain_name(field: str) -> str:
     return _NAMES.get(field) or re.sub("([A-Z])", r" \1", re.sub("(Id|Usd)$", "", field)).lower()
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Names go in quotation marks, and the fields and states of the API become words."""
     text = re.sub(r"`([a-z]+(?:[A-Z][a-z]+)+)`", lambda found: f"the {_plain_name(found[1])}", text)
     text = re.sub(r"(?<![`\w])Cancell?ed\b", "cancelled", text).replace(

@@ -19,6 +19,7 @@ from taskward.domain.refusals import Refusal
 from taskward.services.dashboard.commands import as_typed
 from taskward.services.dashboard.staleness import standing
 from taskward.wire import State, Usage
+from taskward.wire.text import schedules as schedule_words
 from taskward.wire.text.readable import headline, readable
 from taskward.wire.text.wording import cents, count
 
@@ -118,11 +119,11 @@ def _templates() -> "Environment":
         finalize=_printed,
     )
     templates.filters.update(between=_between, title_of=_title, standing=standing)
-    templates.filters.update(headline=headline, readable=readable)
+    templates.filters.update(headline=headline, readable=readable, plain=faults.plain)
     templates.filters.update(cost=cost, money=cents, span=span, relative_to=relative_to)
     templates.filters["segment"] = lambda name: quote(name, safe="")
     templates.filters["required_fields"] = _REQUIRED_FIELD.findall
     templates.filters["shell_word"] = shlex.quote
     templates.globals.update(url=url, drawings=drawings, states=list(State), new_key=secrets.token_urlsafe)
-    templates.globals.update(as_typed=as_typed, texts=_TEXTS)
+    templates.globals.update(as_typed=as_typed, texts=_TEXTS, schedule_words=schedule_words)
     return templates

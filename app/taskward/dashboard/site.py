@@ -19,6 +19,7 @@ from taskward.dashboard.pages import (
     home,
     live,
     runs,
+    schedules,
     tasks,
     texts,
     transcripts,
@@ -48,7 +49,7 @@ async def _checking_the_provider(app: FastAPI) -> AsyncIterator[None]:
 
 def register(app: FastAPI, sign_on: SignOnOptions | None = None) -> None:
     app.state.dashboard_turns = asyncio.Semaphore(_PAGES_AT_ONCE)
-    pages = (home, tasks, runs, agents, boards, texts, transcripts, changes, drawings, cost)
+    pages = (home, tasks, runs, schedules, agents, boards, texts, transcripts, changes, drawings, cost)
     for module in (*pages, live, route, sign_in):
         app.include_router(module.router)
     app.state.sign_on = sign_on and Provider(sign_on)

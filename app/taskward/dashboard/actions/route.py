@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from taskward import wire
 from taskward.dashboard import rendering
-from taskward.dashboard.actions import agents, boards, runs, tasks
+from taskward.dashboard.actions import agents, boards, runs, schedules, tasks
 from taskward.dashboard.browser_sessions import SignedIn
 from taskward.dashboard.sign_in import own_address
 from taskward.domain.identity import authority
@@ -17,7 +17,7 @@ from taskward.web.origins import is_own_origin
 
 router = APIRouter(include_in_schema=False)
 
-_CONTROLS = tasks.CONTROLS | runs.CONTROLS | agents.CONTROLS | boards.CONTROLS
+_CONTROLS = tasks.CONTROLS | runs.CONTROLS | schedules.CONTROLS | agents.CONTROLS | boards.CONTROLS
 
 
 @router.post("/do/{action}")

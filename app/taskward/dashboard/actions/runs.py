@@ -19,7 +19,7 @@ from taskward.wire import Code
 from taskward.wire.text.sums import read_dollars
 
 
-def _budget(form: MultiDict) -> float | None:
+def budget_in(form: MultiDict) -> float | None:
     if not (typed := form.get("budget", "").strip()):
         return None
     amount = read_dollars(typed)
@@ -31,7 +31,7 @@ def _budget(form: MultiDict) -> float | None:
 
 def _new_run(form: MultiDict) -> NewRun:
     if "team" in form:
-        return NewRun.parse(given(form, "goal", "team", "follows", budgetUsd=_budget(form)))
+        return NewRun.parse(given(form, "goal", "team", "follows", budgetUsd=budget_in(form)))
     if not (members := form.getlist("members")):
         raise Refusal(Code.INVALID_REQUEST, "Choose at least one member.")
     flags = {"requireCheck": "requireCheck" in form, "acceptLateRelease": "acceptLateRelease" in form}
@@ -39,7 +39,7 @@ def _new_run(form: MultiDict) -> NewRun:
 
 
 def _change_budget(http: RequestContext, form: MultiDict) -> Call[Any]:
-    if (amount := _budget(form)) is None:
+    if (amount := budget_in(form)) is None:
         raise Refusal(Code.INVALID_REQUEST, "Give the new budget in dollars, such as 25 or 2.50.")
     # Only a button that said so resumes, since a run that a person paused can reach its budget afterwards.
     request, resume = BudgetChange(budget_usd=amount), "resume" in form

@@ -23,6 +23,7 @@ from taskward.services.dashboard.runs import stalls
 from taskward.services.dashboard.task_pages import last_attempts
 from taskward.services.identity import presence
 from taskward.services.runs import runs
+from taskward.services.schedules import schedules
 from taskward.services.tasks import handoffs, tasks
 from taskward.storage.transaction import Transaction
 from taskward.wire import AttentionKind
@@ -53,6 +54,7 @@ class Need:
     stall: stalls.Stall | None
     # Whether the stall's failed task has a card of its own on this page, with its controls.
     failure_has_card: bool
+    schedule: wire.Schedule | None
 
     @property
     def worker_command(self) -> str:
@@ -103,6 +105,7 @@ def needs(tx: Transaction, caller: Caller, run_id: str | None = None, cursor: st
             waits[0] if waits else None,
             stall,
             bool(stall and stall.failure and stall.failure.id in with_controls),
+            found(schedules.get_schedule, item.schedule),
         )
 
     listed = Needs(map(need, page.items))

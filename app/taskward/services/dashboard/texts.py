@@ -19,6 +19,7 @@ from taskward.services import access, files, messages
 from taskward.services.boards import boards
 from taskward.services.identity import agents
 from taskward.services.runs import certificates, runs
+from taskward.services.schedules import schedules
 from taskward.services.tasks import handoffs, tasks
 from taskward.storage.transaction import Transaction
 from taskward.wire import Code
@@ -99,6 +100,7 @@ _RECORDS: dict[str, Callable[[Transaction, Caller, str], Any]] = {
     "post": _post,
     "topic": boards.get_topic,
     "agent": agents.get_agent,
+    "schedule": schedules.get_schedule,
 }
 _NUMBERED: dict[str, Callable[[Transaction, Caller, str, int], Any]] = {
     "turn": turn_numbered,

@@ -3,6 +3,7 @@ import { mention } from "./status.js";
 
 const format = (options) => new Intl.DateTimeFormat(undefined, options);
 const EXACT = format({ dateStyle: "full", timeStyle: "long" });
+const ZONE = EXACT.resolvedOptions().timeZone ?? "UTC";
 const formats = new Map();
 
 function clock(moment, withSeconds) {
@@ -18,6 +19,8 @@ function clock(moment, withSeconds) {
 }
 
 export function localize(root) {
+  // As the field's default, so that it does not count as typed text.
+  for (const field of root.querySelectorAll("input[data-zone]")) field.setAttribute("value", ZONE);
   for (const time of root.querySelectorAll("time[datetime]:not([data-local])")) {
     const moment = new Date(time.getAttribute("datetime"));
     // A day with no time, or a duration, is the same in every zone.

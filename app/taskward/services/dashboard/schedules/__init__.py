@@ -1,0 +1,1 @@
+"""What the pages of schedules show, and what their forms do."""
