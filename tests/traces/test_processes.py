@@ -28,7 +28,9 @@ def send(caller, to, *traceparents, key=None):
 def test_a_trace_is_whole_across_a_restart_a_replica_and_a_worker(
     migrated_url, start_server, collector, parent, tmp_path
 ):
-    variables = collector.variables | {"OTEL_EXPORTER_OTLP_HEADERS": '"Authorization=Bearer%20the-key"\r'}
+    variables = collector.variables | {
+        "OTEL_EXPORTER_OTLP_TRACES_HEADERS": '"Authorization=Bearer%20the-key"\r'
+    }
     first = start_server(migrated_url, env=variables, wait=False)
     second = start_server(migrated_url, env=variables | {"OTEL_SERVICE_NAME": "'second'"}, wait=False)
     worker = first.ready().agent()
@@ -39,7 +41,7 @@ def test_a_trace_is_whole_across_a_restart_a_replica_and_a_worker(
     assert len(collector.spans()) == 2
     ok(second.ready().admin.move(task, "Working"))
 
-    script = 'echo "$TRACEPARENT $TRACESTATE$OTEL_EXPORTER_OTLP_HEADERS"'
+    script = 'echo "$TRACEPARENT $TRACESTATE$OTEL_EXPORTER_OTLP_TRACES_HEADERS"'
     arguments = ["worker", "--once", "--check", "true", "--", "sh", "-c", script]
     stale = {"TRACEPARENT": Traceparent("a" * 32, "b" * 16, 1), "TRACESTATE": "a=b"}
     assert Runner(tmp_path, worker, arguments, second.url, variables | stale).status() == 0

@@ -42,6 +42,19 @@ def test_traces_are_off_and_nothing_else_is_checked(load, given):
 
 
 @pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"protocol": "grpc", "endpoint": "collector:4317"}, "OTLP_PROTOCOL is 'grpc'"),
+        ({"traces_protocol": "http/json"}, "TRACES_PROTOCOL is 'http/json'"),
+        ({"TRACES_EXPORTER": "zipkin"}, "OTEL_TRACES_EXPORTER is 'zipkin'"),
+    ],
+)
+def test_what_is_set_for_an_agent_cli_leaves_traces_off_with_a_warning(load, caplog, given, cause):
+    assert load(**given) is None
+    assert cause in caplog.text
+
+
+@pytest.mark.parametrize(
     "given",
     [
         {},
@@ -65,9 +78,7 @@ def test_each_spelling_gives_the_same_settings(load, given):
         ({"endpoint": f"{URL} # ours"}, "holds a space"),
         ({"endpoint": f"https://me:{KEY}@collector"}, "a user or a password"),
         ({"endpoint": f"{URL}/v1/traces"}, "belongs in OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"),
-        ({"protocol": "grpc"}, "OTLP_PROTOCOL is 'grpc', but Taskward exports only http/protobuf"),
-        ({"traces_protocol": "http/json"}, "TRACES_PROTOCOL is 'http/json'"),
-        ({"TRACES_EXPORTER": "zipkin"}, "OTEL_TRACES_EXPORTER is 'zipkin'"),
+        ({"protocol": "http"}, "OTLP_PROTOCOL is 'http', which is no protocol"),
         ({"headers": f"a=b,Authorization: Bearer {KEY}"}, "Header 2 in OTEL_EXPORTER_OTLP_HEADERS"),
         ({"traces_headers": f"key={KEY}%0D%0AHost"}, "Header 1 in OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
         ({"headers": f'key="{KEY}"'}, "Header 1"),
@@ -130,17 +141,13 @@ def test_a_traceparent_is_read_as_w3c_says(text, flags):
     assert Traceparent.parse(text) == (None if flags is None else Traceparent(TRACE, SPAN, flags))
 
 
-def test_commands_get_only_the_headers_that_taskward_does_not_use(load):
-    def passed_on():
-        return [name for name in environment.inherited(URL, "") if name.endswith("_HEADERS") and name in ours]
+def test_commands_get_the_shared_headers_and_not_those_for_traces(load):
+    load(headers="key=one", traces_headers="key=two")
 
-    ours = "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"
-    load(headers="key=one")
-    assert passed_on() == []
-    load(traces_headers="key=two")
-    assert passed_on() == [ours[0]]
-    load(TRACES_EXPORTER="none")
-    assert sorted(passed_on()) == [*ours]
+    passed_on = environment.inherited(URL, "")
+
+    assert passed_on["OTEL_EXPORTER_OTLP_HEADERS"] == "key=one"
+    assert "OTEL_EXPORTER_OTLP_TRACES_HEADERS" not in passed_on
 
 
 def test_a_key_in_the_headers_is_masked_and_their_plain_words_are_not(load):

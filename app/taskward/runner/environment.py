@@ -19,6 +19,7 @@ _SECRETS = (
     "TASKWARD_DATABASE_URL",
     "TASKWARD_OIDC_CLIENT_SECRET",
     "TASKWARD_NOTIFY",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
 )
 # Without their secret, these would keep a server that the command starts from starting.
 _SIGN_ON = tuple(f"TASKWARD_OIDC_{name}" for name in ("ISSUER", "CLIENT_ID", "OPERATORS", "OBSERVERS"))
@@ -43,11 +44,10 @@ def inherited(url: str, own_token: str) -> dict[str, str]:
     """This process's environment, without any variable whose value contains a Taskward secret."""
     # Imported late, since `--help` loads this module.
     from taskward.notifications import urls
-    from taskward.traces.settings import secret_variable
 
     known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS), *urls.set_in(os.environ)]
     secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
-    withheld = (*_SECRETS, *_SIGN_ON, *_RUNNER_VARIABLES, secret_variable())
+    withheld = (*_SECRETS, *_SIGN_ON, *_RUNNER_VARIABLES)
     kept = {
         name: value
         for name, value in os.environ.items()

@@ -1,5 +1,6 @@
 """OpenTelemetry's standard variables. The SDK would go on after a bad value, so they are checked here."""
 
+import logging
 import os
 import re
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
 
 _OTLP, _OTLP_TRACES = "OTEL_EXPORTER_OTLP_", "OTEL_EXPORTER_OTLP_TRACES_"
 _PROTOCOL = "http/protobuf"
+_OTHER_PROTOCOLS = ("grpc", "http/json")
 _FILES = ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
 _RATIOS = {"always_on": 1.0, "always_off": 0.0, "traceidratio": None}
 _PARENT_BASED = "parentbased_"
 # The SDK drops a header that doesn't match, and logs it with its secret.
 _HEADER = re.compile(r"[\w.-]+ *= *([ !#-+\--:<-\[\]-~]*)", re.ASCII)
 _OR_TURN_OFF = "If it is meant for another program, set OTEL_TRACES_EXPORTER=none."
+
+log = logging.getLogger("taskward.traces")
 
 
 @dataclass(frozen=True)
@@ -34,17 +38,11 @@ class TraceSettings:
         if not _is_on():
             return None
         _unwrap_variables()
-        if "otlp" not in _exporters():
-            raise BadVariable(
-                f"OTEL_TRACES_EXPORTER is {read_variable('OTEL_TRACES_EXPORTER')!a}, but Taskward has only "
-                "`otlp` and `none`. Choose one of them."
-            )
+        if cause := _for_another_program():
+            log.warning("Taskward sends no traces: %s To hide this, set OTEL_TRACES_EXPORTER=none.", cause)
+            return None
         if (name := _in_force("PROTOCOL")) and read_variable(name).lower() != _PROTOCOL:
-            raise BadVariable(
-                f"{name} is {read_variable(name)!a}, but Taskward exports only {_PROTOCOL}. Set "
-                f"{_OTLP_TRACES}PROTOCOL to that, with the collector's HTTP port, usually 4318. "
-                + _OR_TURN_OFF
-            )
+            raise BadVariable(f"{name} is {read_variable(name)!a}, which is no protocol. Use {_PROTOCOL}.")
         _check_headers()
         for name in filter(None, map(_in_force, _FILES)):
             if not os.path.isfile(path := os.path.abspath(read_variable(name))):
@@ -65,9 +63,16 @@ def exporting(
     return closing(Exporter(settings, service))
 
 
-def secret_variable() -> str | None:
-    """The variable from which Taskward takes its headers. With traces off, they are another program's."""
-    return _in_force("HEADERS") if _is_on() else None
+def _for_another_program() -> str | None:
+    """An agent CLI reads the same variables, so what is valid for it must not keep Taskward from starting."""
+    if "otlp" not in _exporters():
+        return f"OTEL_TRACES_EXPORTER is {read_variable('OTEL_TRACES_EXPORTER')!a}, and it has only `otlp`."
+    if (name := _in_force("PROTOCOL")) and read_variable(name).lower() in _OTHER_PROTOCOLS:
+        return (
+            f"{name} is {read_variable(name)!a}, and it speaks only {_PROTOCOL}. Set {_OTLP_TRACES}PROTOCOL "
+            f"to that, and {_OTLP_TRACES}ENDPOINT to a URL such as http://collector:4318/v1/traces."
+        )
+    return None
 
 
 def _is_on() -> bool:

@@ -22,8 +22,8 @@ def test_a_run_is_one_whole_trace_that_holds_no_content(
     server = start_server(env=collector.variables)
     point_at(server.url, server.admin_token)
     monkeypatch.setenv("TRACEPARENT", str(PARENT))
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "key=private-key")
-    notes = 'echo "$TRACEPARENT$OTEL_EXPORTER_OTLP_HEADERS" >> $NOTES/given'
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "key=private-key")
+    notes = 'echo "$TRACEPARENT$OTEL_EXPORTER_OTLP_TRACES_HEADERS" >> $NOTES/given'
     repository.configure(check=f"{notes}; echo private output; test ! -e private-fault")
     # The first round breaks the check, and the second mends it.
     task = f"{notes}; rm private-fault || touch private-fault; echo private text | tee private.txt"
