@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chaos import rules, schedule_rules, spending_rules
+from chaos import notifications, rules, schedule_rules, spending_rules
 from chaos.history import History
 
 _FULL = os.strerror(errno.EFBIG)
@@ -47,6 +47,7 @@ RULES = {
     "within-budget": Rule(spending_rules.within_budget, ("resumes refused over budget",)),
     "each-slot-once": Rule(schedule_rules.each_slot_once, ("slots fired", "slots caught up")),
     "nothing-hangs": Rule(rules.nothing_hangs, ("leases lapsed",)),
+    "notified": Rule(notifications.notified, ("notifications refused", "notifications taken")),
     "stopped-in-time": Rule(rules.stopped_in_time, ("locks lost by a command",), strict_only=True),
     "no-stall": Rule(rules.no_stall, ("servers frozen in a large result of PostgreSQL",), strict_only=True),
     "no-surprises": Rule(rules.no_surprises, strict_only=True),

@@ -232,6 +232,12 @@ _GUARDS = [
         [Patch("repository.attention", "page", removals.empty)],
         ["kill a worker and its keepers"],
     ),
+    Guard(
+        "notify-again",
+        "A notification that its receiver refused counts as sent",
+        "notified",
+        [Patch("notifications.receivers", "Receiver._send", removals.take_for_sent)],
+    ),
     LandingGuard(
         "base-is-head",
         "The server takes a landing on any base, and no index refuses a second one there",

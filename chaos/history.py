@@ -125,6 +125,14 @@ class Attention(Shown):
     task_id: str | None = None
     run_id: str | None = None
     handoff_id: str | None = None
+    message_id: str | None = None
+    reason: str | None = None
+    schedule: str | None = None
+
+
+class Notification(Struct):
+    title: str
+    message: str
 
 
 class Answer(Struct, gc=False):
@@ -262,6 +270,10 @@ class History(Struct):
     unanswered: list[str] = []
     # Bugs that break no promise, such as a 500.
     surprises: list[str] = []
+    # Those that the receiver took.
+    notifications: list[Notification] = []
+    # The items of the final state that were still on the list when the wait for notifications ended.
+    still_needed: list[Attention] = []
     counts: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     final: State = field(default_factory=State)

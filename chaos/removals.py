@@ -46,6 +46,10 @@ def take_any_ending(satisfies: Part) -> Part:
     return lambda last: not last.status.state.live
 
 
+def take_for_sent(send: Part) -> Part:
+    return lambda *arguments: send(*arguments)._replace(delivered=True)
+
+
 def reply_at_once(submit: Part) -> Part:
     async def hasty(writer: Any, job: Part, *rest: Any, **named: Any) -> Any:
         loop = asyncio.get_running_loop()

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from chaos import rules
+from chaos import notifications, rules
 from chaos.history import (
     LIVE,
     Attention,
@@ -47,6 +47,15 @@ async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> Histo
             if not reading.refusal and _last_id(reading.events) < _last_id(feeds[reading.agent])
         ]
 
+    async def untold() -> list[str]:
+        # An item that is settled before it could be sent is rightly left out.
+        listed = await stage.api.walk(OBSERVER, "/v1/attention", Attention)
+        history.still_needed = [item for item in history.final.attention if item in listed]
+        history.notifications = list(stage.history.notifications)
+        for count in ("notifications taken", "notifications refused"):
+            history.counts[count] = stage.history.counts[count]
+        return list(notifications.notified(history))
+
     stage.history.unanswered += await _until_none(stage, unfinished)
     for task in working:
         task.cancel()
@@ -61,6 +70,7 @@ async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> Histo
         if head == await _head(stage) and (stuck or not any(rules.hanging(history.final))):
             break
     await _until_none(stage, behind)
+    await _until_none(stage, untold)
     history.readings = {
         name: replace(reading, events=[event for event in reading.events if event.id <= head])
         for name, reading in stage.history.readings.items()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from chaos import guards
+from chaos import guards, notifications
 from chaos.api import Api
 from chaos.history import History
 from chaos.plan import TaskPlan
@@ -72,6 +72,7 @@ class Stage:
             env = self._source | ({} if self.database else self.clock.environment())
             tokens = {ADMIN: secrets.token_hex(24)}
             settings = {"admin_token": tokens[ADMIN], "lock_timeout_seconds": 2}
+            settings["notify"] = stack.enter_context(notifications.receiver(self.history))
             self.replicas = [
                 Replica(Server(self.folder / f"replica-{n}", url, env=env, **settings))
                 for n, url in enumerate(urls, 1)

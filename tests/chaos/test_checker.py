@@ -22,6 +22,7 @@ from chaos.history import (
     Hold,
     Line,
     Loss,
+    Notification,
     Reading,
     Receipt,
     Run,
@@ -84,6 +85,9 @@ def sound():
         losses=[Loss("/v1/locks/kept", lease_seconds=60, held_for=61)],
         readings={"reader": Reading("observer", list(feed))},
         said_delivered=["run"],
+        notifications=[
+            Notification("Taskward: a run was delivered", "Run run “goal” was delivered.\nhttp://h/runs/run")
+        ],
         chain_files={"old": lines},
         lock_files={"deploy": [Line(4), Line(4), Line(6)]},
         final=State(
@@ -243,6 +247,15 @@ BREAKS = {
         "a slot was not caught up": lambda h: add_slots(h, 0, 2, passed=3, late=98),
         "the last slot is lost": lambda h: add_slots(h, 0, 1, passed=3),
     },
+    "notified": {
+        "a closed run was not sent": lambda h: h.notifications.clear(),
+        "a run was sent only as one that needs a person": lambda h: change(
+            h.notifications[0],
+            title="Taskward: 1 thing needs you",
+            message="Run run waits.\nhttp://h/runs/run",
+        ),
+        "an item was not sent": lambda h: h.still_needed.append(Attention("question", "plain")),
+    },
     "nothing-hangs": {
         "a task works for ever": lambda h: add_task(h, state="Working"),
         "a task waits behind a hidden receipt": lambda h: add_task(
@@ -314,6 +327,17 @@ def test_work_that_a_person_is_shown_does_not_hang():
     history.final.attention.append(Attention("receipt", "earlier", "open", "doubted"))
 
     assert check(history, strict=True).broken == {}
+
+
+def test_what_a_long_notification_only_counts_was_sent():
+    history = sound()
+    history.still_needed += [Attention("question", "plain"), Attention("question", "big")]
+    burst = "A question.\nhttp://h/tasks/big\n\nAnd 1 more.\nhttp://h/"
+    history.notifications.append(Notification("Taskward: 2 things need you", burst))
+    assert check(history, strict=True).broken == {}
+
+    history.still_needed.append(Attention("question", "new"))
+    assert set(check(history, strict=True).broken) == {"notified"}
 
 
 def test_a_task_may_wait_for_a_dependency_that_is_not_done():
