@@ -27,7 +27,7 @@ _FORKABLE_OPTIONS = {"stdin", "stdout", "stderr", "env", "cwd", "text", "encodin
 _START_UP_VARIABLES = ("PYTHON", "LD_", "LC_", "LANG")
 # A small process forks and exits sooner, so commands that are only clients have their own fork server.
 _CLIENT_MODULES = ("taskward.cli.*", "taskward.client.*", "taskward.runner.*", "taskward.team.*", "httpcore")
-_SERVER_COMMANDS = {"serve", "sweep", "repair", "import", "export", "backup"}
+_SERVER_COMMANDS = {"serve", "sweep", "repair", "import", "export", "backup", "copy"}
 _SERVER_MODULES = (
     "taskward.*",
     "alembic.command",

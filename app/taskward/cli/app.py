@@ -30,7 +30,7 @@ from taskward.cli.runs import teams
 from taskward.cli.runs.verify import verify
 from taskward.cli.schedules import commands as schedules
 from taskward.cli.schedules.add import add as add_schedule
-from taskward.cli.server import operations
+from taskward.cli.server import copying, operations
 from taskward.cli.session.global_options import As, Json, connected, remember_options
 from taskward.cli.spending.spent import spent
 from taskward.cli.spending.usage import usage
@@ -156,6 +156,7 @@ _OPERATIONS: dict[str, _Command] = {
     "export": operations.export_tasks,
     "backup": operations.backup,
     "compact": operations.compact,
+    "copy": copying.copy,
 }
 
 

@@ -144,6 +144,10 @@ class Settings(BaseSettings):
             reads_only=reads_only,
         )
 
+    def open_other_database(self, url: str, *, named: str) -> Database:
+        """One whose address was given elsewhere, and is read as the setting would be."""
+        return Database(_unwrapped(url), lock_timeout=self.lock_timeout_seconds, named=named)
+
     def schedule(self) -> Schedule:
         retention = None if self.retention_days is None else timedelta(days=self.retention_days)
         return Schedule(self.sweep_seconds, retention)

@@ -17,7 +17,7 @@ from taskward.domain.identity.presence import ABSENT_SECONDS, Presence
 from taskward.domain.limits import Limits
 from taskward.domain.refusals import Unavailable
 from taskward.storage.clock import StepDetector
-from taskward.storage.dialects import dialect_for
+from taskward.storage.dialects import URL_SETTING, dialect_for
 from taskward.storage.errors import Busy, Overtaken
 from taskward.storage.transaction import Transaction
 from taskward.wire.traces.spans import Sampler
@@ -42,9 +42,10 @@ class Database:
         limits: Limits | None = None,
         absent_seconds: float = ABSENT_SECONDS,
         reads_only: bool = False,
+        named: str = URL_SETTING,
     ) -> None:
-        """With `reads_only`, the database may be a standby."""
-        self.dialect = dialect_for(url, lock_timeout, reads_only=reads_only)
+        """With `reads_only`, the database may be a standby. An error in `url` calls it `named`."""
+        self.dialect = dialect_for(url, lock_timeout, reads_only=reads_only, named=named)
         self.limits = limits or Limits()
         self.presence = Presence(time.time, absent_seconds)
         self.pool_size = pool_size

@@ -9,6 +9,18 @@ class DatabaseRefused(Exception):
     """This database can't be used as asked. The message tells a person what to do."""
 
 
+class CopyRefused(Exception):
+    """To copy now, or to that target, could lose data. The message tells a person what to do."""
+
+
+class CopyFailed(Exception):
+    """One of a copy's two databases failed. The message says which, and why."""
+
+
+class CopyDiffers(Exception):
+    """What a copy read back from its target is not what it had read from its source."""
+
+
 class Busy(Unavailable):
     """Another process held a lock for longer than this one waits."""
 

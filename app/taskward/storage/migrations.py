@@ -9,6 +9,7 @@ import sqlalchemy as sa
 import structlog
 
 from taskward.storage.database import Database, is_busy
+from taskward.storage.dialects import Dialect
 from taskward.storage.errors import Busy, DatabaseRefused
 
 log = structlog.get_logger()
@@ -16,6 +17,9 @@ log = structlog.get_logger()
 # The newest migration. It is named here so that a current database never pays for importing Alembic.
 HEAD = "0015"
 VERSION_TABLE = "taskward_version"
+# Follows the revision of a copy's target until the copy is whole. No release starts on such a revision.
+COPYING = " copying"
+_VERSION = sa.table(VERSION_TABLE, sa.column("version_num", sa.Text))
 
 
 def migrate(database: Database) -> None:
@@ -61,33 +65,42 @@ def _prepare_search(database: Database) -> None:
         except sa.exc.DBAPIError as error:
             if is_busy(error):
                 raise
-            detail = (
-                "Search works, but with no index it reads every post. It needs the use of the extension "
-                "pg_trgm on PostgreSQL, or SQLite 3.34 with FTS5. Remove the cause, and restart."
-            )
-            log.warning("search_is_slow", cause=_cause(error), detail=detail)
+            warn_of_slow_search(error)
+
+
+def warn_of_slow_search(error: sa.exc.DBAPIError) -> None:
+    detail = (
+        "Search works, but with no index it reads every post. It needs the use of the extension "
+        "pg_trgm on PostgreSQL, or SQLite 3.34 with FTS5. Remove the cause, and restart."
+    )
+    log.warning("search_is_slow", cause=_cause(error), detail=detail)
 
 
 def _upgrade(database: Database) -> None:
+    with database.connect(database.dialect.begin_write) as connection:
+        database.dialect.lift_time_limits(connection)
+        known_revision(database.dialect, connection)
+        upgrade(database.dialect, connection, HEAD)
+        database.dialect.commit(connection, wake_others=False)
+
+
+def upgrade(dialect: Dialect, connection: sa.Connection, revision: str) -> None:
+    """In the caller's transaction, which holds the write lock."""
     from alembic import command
     from alembic.config import Config
 
     config = Config()
     config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
-    with database.connect(database.dialect.begin_write) as connection:
-        database.dialect.lift_time_limits(connection)
-        _check_not_newer(database, _revision(connection))
-        config.attributes.update(connection=connection, version_table=VERSION_TABLE)
-        try:
-            command.upgrade(config, HEAD)
-        except sa.exc.DBAPIError as error:
-            if is_busy(error):
-                raise
-            raise DatabaseRefused(
-                f"Could not migrate {database.dialect.location}, and left it as it was: {_cause(error)}. "
-                "Taskward needs a database of its own, and the right to create tables there."
-            ) from None
-        database.dialect.commit(connection, wake_others=False)
+    config.attributes.update(connection=connection, version_table=VERSION_TABLE)
+    try:
+        command.upgrade(config, revision)
+    except sa.exc.DBAPIError as error:
+        if is_busy(error):
+            raise
+        raise DatabaseRefused(
+            f"Could not migrate {dialect.location}, and left it as it was: {_cause(error)}. "
+            "Taskward needs a database of its own, and the right to create tables there."
+        ) from None
 
 
 def require_current(database: Database) -> None:
@@ -115,32 +128,45 @@ def scripts_folder() -> Path:
 
 def _is_current(database: Database) -> bool:
     with database.connect(database.dialect.begin_read) as connection:
-        try:
-            revision = _revision(connection)
-        except sa.exc.ProgrammingError as error:
-            raise DatabaseRefused(
-                f"Cannot read {database.dialect.location}: {_cause(error)}. Use its tables' owner."
-            ) from None
-    _check_not_newer(database, revision)
-    return revision == HEAD
+        return known_revision(database.dialect, connection) == HEAD
 
 
 def _cause(error: sa.exc.DBAPIError) -> str:
     return str(error.orig).partition("\n")[0]
 
 
-def _revision(connection: sa.Connection) -> str | None:
+def known_revision(dialect: Dialect, connection: sa.Connection) -> str | None:
+    """None if the database has no tables yet. One that this release must not use is refused."""
+    try:
+        revision = revision_of(connection)
+    except sa.exc.ProgrammingError as error:
+        raise DatabaseRefused(
+            f"Cannot read {dialect.location}: {_cause(error)}. Use its tables' owner."
+        ) from None
+    if revision is not None:
+        check_known(dialect, revision)
+    return revision
+
+
+def revision_of(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         return None
-    return connection.scalar(
-        sa.select(sa.column("version_num", sa.Text)).select_from(sa.table(VERSION_TABLE))
-    )
+    revision: str | None = connection.scalar(sa.select(_VERSION.c.version_num))
+    return revision
 
 
-def _check_not_newer(database: Database, revision: str | None) -> None:
-    known = {f"{number:04}" for number in range(1, int(HEAD) + 1)}
-    if revision is not None and revision not in known:
+def set_revision(connection: sa.Connection, revision: str) -> None:
+    connection.execute(_VERSION.update().values(version_num=revision))
+
+
+def check_known(dialect: Dialect, revision: str) -> None:
+    if revision.endswith(COPYING):
         raise DatabaseRefused(
-            f"{database.dialect.location} was written by a newer release (schema {revision}; this one knows "
+            f"{dialect.location} is the target of a `taskward copy` that has not finished. "
+            "Let it finish, or run it again. To start with an empty store instead, use a new database."
+        )
+    if revision not in {f"{number:04}" for number in range(1, int(HEAD) + 1)}:
+        raise DatabaseRefused(
+            f"{dialect.location} was written by a newer release (schema {revision}; this one knows "
             f"{HEAD}). Upgrade Taskward."
         )

@@ -31,7 +31,7 @@ def serve(
     from taskward.server import serve as server
 
     gc.enable()
-    with _settings() as settings:
+    with loaded_settings() as settings:
         server.serve(settings, host, port)
 
 
@@ -125,7 +125,7 @@ def export_tasks(file: Annotated[Path, typer.Argument(help="Where to write. - is
             with file.open("wb") as device:
                 count = _write(export_lines(database), device)
         else:
-            _check_target(database, file)
+            check_target(database, file)
             with atomic_files.replacing(file.resolve()) as draft, draft.open("wb") as out:
                 count = _write(export_lines(database), out)
     print_err = terminal.print_out if file.is_file() else terminal.print_err
@@ -139,7 +139,7 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy.")
     from taskward.storage.migrations import require_existing
 
     with _database(prepare=require_existing) as database:
-        _check_target(database, file)
+        check_target(database, file)
         with atomic_files.replacing(file.resolve()) as draft:
             database.dialect.back_up(draft)
     terminal.print_out(f"Copied {database.dialect.location} to {file}.")
@@ -155,7 +155,7 @@ def compact() -> None:
 
 
 @contextmanager
-def _settings() -> Iterator["Settings"]:
+def loaded_settings() -> Iterator["Settings"]:
     from taskward.domain.refusals import Unavailable
     from taskward.server import logs
     from taskward.server.settings import BadSettings, Settings
@@ -178,12 +178,12 @@ def _database(
 ) -> Iterator["Database"]:
     from taskward.storage.migrations import require_current
 
-    with _settings() as settings, closing(settings.open_database(reads_only=reads_only)) as database:
+    with loaded_settings() as settings, closing(settings.open_database(reads_only=reads_only)) as database:
         (prepare or require_current)(database)
         yield database
 
 
-def _check_target(database: "Database", file: Path) -> None:
+def check_target(database: "Database", file: Path) -> None:
     live = database.dialect.file
     if live is not None and str(file.resolve()) in (f"{live.resolve()}{end}" for end in ("", "-wal", "-shm")):
         raise Failure(f"{file} is the database itself. Name another file.", Status.USAGE)

@@ -19,13 +19,14 @@ from taskward.storage.dialects.expressions import (
     where_set,
 )
 from taskward.storage.dialects.postgresql import WRITE_LOCK, Postgresql
-from taskward.storage.dialects.postgresql_address import connection_options, is_postgresql
+from taskward.storage.dialects.postgresql_address import URL_SETTING, connection_options, is_postgresql
 from taskward.storage.dialects.sqlite import Sqlite
 from taskward.storage.errors import DatabaseRefused
 
 __all__ = [
     "KEY",
     "SERIAL",
+    "URL_SETTING",
     "WRITE_LOCK",
     "Columns",
     "DatabaseClock",
@@ -47,12 +48,14 @@ __all__ = [
 log = structlog.get_logger()
 
 
-def dialect_for(address: str | Path, lock_timeout: float, *, reads_only: bool = False) -> Dialect:
+def dialect_for(
+    address: str | Path, lock_timeout: float, *, reads_only: bool = False, named: str = URL_SETTING
+) -> Dialect:
     if isinstance(address, Path):
         return Sqlite(address, lock_timeout)
     if is_postgresql(address):
-        return Postgresql(connection_options(address, reads_only=reads_only), lock_timeout)
-    usage = "Set TASKWARD_DATABASE_URL to sqlite:///path/to/file.db or postgresql://user@host/name."
+        return Postgresql(connection_options(address, reads_only=reads_only, named=named), lock_timeout)
+    usage = f"Set {named} to sqlite:///path/to/file.db or postgresql://user@host/name."
     try:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
@@ -62,5 +65,5 @@ def dialect_for(address: str | Path, lock_timeout: float, *, reads_only: bool = 
     if url.host or not url.database or url.database == ":memory:":
         raise DatabaseRefused(f"SQLite needs a file, named after three slashes. {usage}")
     for name in url.query:
-        log.warning("option_ignored", detail=f"`{name}` in TASKWARD_DATABASE_URL has no effect on SQLite.")
+        log.warning("option_ignored", detail=f"`{name}` in {named} has no effect on SQLite.")
     return Sqlite(Path(url.database), lock_timeout)

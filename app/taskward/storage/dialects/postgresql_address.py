@@ -9,6 +9,7 @@ from taskward.storage.errors import DatabaseRefused
 
 Options = dict[str, str]
 
+URL_SETTING = "TASKWARD_DATABASE_URL"
 _URL = re.compile(r"postgres(ql)?(\+\w+)?://")
 _KEYWORDS = re.compile(r"\s*\w+\s*=")
 _UNKNOWN_OPTION = re.compile(r'invalid (?:URI query parameter:|connection option) "([\w.-]+)"')
@@ -24,11 +25,11 @@ def is_postgresql(address: str) -> bool:
     return bool(_URL.match(address) or _KEYWORDS.match(address))
 
 
-def connection_options(address: str, *, reads_only: bool = False) -> Options:
+def connection_options(address: str, *, reads_only: bool = False, named: str = URL_SETTING) -> Options:
     """What every connection to this address is opened with."""
-    given = _parse(address)
+    given = _parse(address, named)
     if given.get("replication", "off").lower() not in ("0", "off", "no", "false"):
-        raise DatabaseRefused("TASKWARD_DATABASE_URL has the option `replication`. Leave it out.")
+        raise DatabaseRefused(f"{named} has the option `replication`. Leave it out.")
     timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or "5"}
     options = _DEFAULTS | timeout | given | {"client_encoding": "utf8"}
     return options if reads_only else options | {"target_session_attrs": _writable_target(given)}
@@ -61,7 +62,7 @@ def _writable_target(given: Options) -> str:
     return "read-write" if "," in hosts else "primary"
 
 
-def _parse(address: str) -> Options:
+def _parse(address: str, named: str) -> Options:
     """Reads it as psql does, or else as SQLAlchemy does, which escapes less and lists hosts differently."""
     import psycopg
 
@@ -78,10 +79,10 @@ def _parse(address: str) -> Options:
                 return options
     if unknown:
         raise DatabaseRefused(
-            f"TASKWARD_DATABASE_URL has the option `{unknown[1]}`, which psql does not take. Leave it out."
+            f"{named} has the option `{unknown[1]}`, which psql does not take. Leave it out."
         )
     raise DatabaseRefused(
-        "TASKWARD_DATABASE_URL is malformed. Write postgresql://user:password@host:5432/name?option=value, "
+        f"{named} is malformed. Write postgresql://user:password@host:5432/name?option=value, "
         "with %40 for @, %2F for / and %25 for % in the password, or `host=... dbname=... password='...'`."
     )
 

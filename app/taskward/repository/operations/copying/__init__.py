@@ -1,0 +1,1 @@
+"""`taskward copy`: one whole store into another, of either kind."""
