@@ -44,7 +44,7 @@ def _write(file, text):
     file.write_bytes(gzip.compress(f"{text}\n".encode(), mtime=0))
 
 
-def _server(folder, database_url, provider):
+def scenario_server(folder, database_url, provider):
     port = free_port()
     sign_on = provider.register(f"http://127.0.0.1:{port}") | {"oidc_operators": "operator@example.com"}
     server = Server(folder, database_url, push_allow="127.0.0.1", **sign_on)
@@ -58,7 +58,7 @@ def _pin_data(database_url, target, checkout):
         tempfile.TemporaryDirectory() as folder,
         Receiver() as receiver,
         OpenIdProvider() as provider,
-        _server(folder, database_url, provider) as server,
+        scenario_server(folder, database_url, provider) as server,
     ):
         recorded = Scenario(server, receiver.url, provider).play()
         assert server.stop() == 0

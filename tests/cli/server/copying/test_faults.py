@@ -20,6 +20,7 @@ from taskward.storage.dialects.bulk import postgresql, sqlite
 from taskward.storage.errors import CopyDiffers, CopyFailed, CopyRefused, DatabaseRefused
 from taskward.storage.migrations import migrate
 from tests.support.copies import copy, everything, taskward
+from tests.support.receivers import Receiver
 from tests.support.services import World
 
 WATCH_SECONDS = postgresql.WATCH_SECONDS
@@ -49,6 +50,12 @@ def source(empty_database, migrated_template):
 def sqlite_target(empty_database, migrated_template):
     with empty_database("sqlite", copy_of=migrated_template("sqlite")) as url:
         yield url
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as unopened:
+        yield unopened
 
 
 def assert_unfinished(url):
@@ -152,12 +159,12 @@ def test_a_write_during_the_copy_fails_it(world, sqlite_target, write):
 
 
 def test_an_idle_server_is_seen_at_either_end_even_if_it_starts_during_the_copy(
-    source, migrated_url, sqlite_target, start_server, monkeypatch
+    source, migrated_url, sqlite_target, start_server, receiver, monkeypatch
 ):
     servers = []
 
     def start():
-        servers.append(start_server(migrated_url))
+        servers.append(start_server(migrated_url, notify=receiver.url.replace("http", "json", 1)))
         monkeypatch.setattr(postgresql, "WATCH_SECONDS", WATCH_SECONDS)
 
     with pytest.raises(CopyRefused, match="began to use"):
@@ -167,7 +174,7 @@ def test_an_idle_server_is_seen_at_either_end_even_if_it_starts_during_the_copy(
     with pytest.raises(CopyRefused, match="is in use, by a server"):
         copy(source, migrated_url)
 
-    # It came to no harm, and what it stored by being looked at does not count as data.
+    # It came to no harm, and what it stored by running and being looked at does not count as data.
     ok(servers[0].admin.post("/v1/dashboard-links"), 201)
     assert servers[0].stop() == 0
     monkeypatch.setattr(postgresql, "WATCH_SECONDS", 0)

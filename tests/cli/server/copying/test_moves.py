@@ -13,9 +13,11 @@ from harness.teams import HOUR, decide, finish, report, take
 from harness.waiting import until
 from taskward.storage.dialects.bulk import postgresql
 from tests.release import archive
+from tests.release.pin import scenario_server
 from tests.release.scenario import Scenario, answer, command, send_rows
 from tests.release.test_upgrade import differences
 from tests.support.copies import copy, everything, taskward
+from tests.support.openid import OpenIdProvider
 from tests.support.proxies import pgbouncer
 from tests.support.receivers import Receiver
 
@@ -28,8 +30,12 @@ def _no_wait_for_a_server(monkeypatch):
 
 
 def test_a_store_moves_to_postgresql_and_back_and_servers_on_both_carry_on(tmp_path, new_database):
-    with Receiver() as receiver, Server(tmp_path, push_allow="127.0.0.1") as old:
-        recorded = Scenario(old, receiver.url).play()
+    with (
+        Receiver() as receiver,
+        OpenIdProvider() as provider,
+        scenario_server(tmp_path, None, provider) as old,
+    ):
+        recorded = Scenario(old, receiver.url, provider).play()
         assert old.stop() == 0
         before = everything(old.database.url)
         there, back = new_database("postgresql"), new_database("sqlite")

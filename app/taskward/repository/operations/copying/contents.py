@@ -19,6 +19,8 @@ BATCH_BYTES, BATCH_ROWS = MIB, 1000
 _IS_DATA: dict[str, sa.ColumnElement[bool]] = {
     "ledger": sa.false(),
     "agents": sa.column("name") != ADMIN,
+    # The receivers of TASKWARD_NOTIFY. Any other target belongs to a task, which counts.
+    "push_targets": sa.false(),
     "sessions": sa.false(),
     "sightings": sa.false(),
 }
