@@ -104,7 +104,7 @@ class Scenario:
         self._pending_push()
         replays = [each for each in self._answered(self.writes) if each["answer"]["replayed"]]
         reads = self._answered(self._reads())
-        assert all(each["answer"]["status"] == 200 for each in reads)
+        assert [each["url"] for each in reads if each["answer"]["status"] != 200] == []
         return self.kept | {
             "tokens": self.tokens,
             "push_url": self.push_url,
@@ -325,13 +325,14 @@ class Scenario:
 
     def _reads(self):
         board, topic = self.forum.path, self.forum.topic_path
-        shared = [f"/v1/{name}?limit=500" for name in _LISTS if name != "attention"]
+        shared = [f"/v1/{name}?limit=500" for name in _LISTS if name not in ("attention", "schedules")]
         shared += ["/v1/me", "/v1/pulse", "/v1/tasks/counts", "/v1/tasks?state=Working&q=task"]
         shared += [board, f"{board}/members", f"{board}/topics", topic, f"{topic}/posts"]
         shared += ["/v1/search?q=rounding", "/v1/ownership?taskKey=issue-42"]
         own = [
             "/v1/usage?by=model",
             "/v1/attention",
+            "/v1/schedules",
             "/v1/queues/builds",
             "/v1/agents/retired",
             "/v1/agents/planner/tokens",

@@ -21,7 +21,7 @@ from tests.support.openid import OpenIdProvider
 from tests.support.proxies import pgbouncer
 from tests.support.receivers import Receiver
 
-pytestmark = pytest.mark.timeout(180)
+pytestmark = pytest.mark.filterwarnings("ignore::authlib.deprecate.AuthlibDeprecationWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +29,7 @@ def _no_wait_for_a_server(monkeypatch):
     monkeypatch.setattr(postgresql, "WATCH_SECONDS", 0)
 
 
+@pytest.mark.timeout(180)
 def test_a_store_moves_to_postgresql_and_back_and_servers_on_both_carry_on(tmp_path, new_database):
     with (
         Receiver() as receiver,
