@@ -28,9 +28,20 @@ def test_a_list_means_the_same_however_it_is_typed(typed):
     assert Listed.parse(unwrapped(typed)) == Listed({"a@example.com", "o'b@example.com"}, {"platform team"})
 
 
-def test_a_groups_name_may_have_an_at_sign_or_a_comma():
-    listed = Listed.parse(r"group:ops@example.com group:dev, CN=Ops\,OU=Groups")
-    assert listed == Listed(groups={"ops@example.com", "dev", "cn=ops,ou=groups"})
+@pytest.mark.parametrize(
+    ("typed", "groups"),
+    [
+        ("group:ops@example.com group:dev", {"ops@example.com", "dev"}),
+        ('group:"Site ops@example.com"', {"site ops@example.com"}),
+        (r"CN=Ops\,OU=Groups", {"cn=ops,ou=groups"}),
+        ('dev, "Sales, EMEA"', {"dev", "sales, emea"}),
+        ('"Sales, EMEA", group:"dev"', {"dev", "sales, emea"}),
+        ("'Sales, EMEA' 'dev'", {"dev", "sales, emea"}),
+        ("Managers' Team, Owners’ Team", {"managers' team", "owners' team"}),
+    ],
+)
+def test_no_part_of_a_groups_name_becomes_an_entry_of_its_own(typed, groups):
+    assert Listed.parse(unwrapped(typed)) == Listed(groups=groups)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +54,7 @@ def test_a_groups_name_may_have_an_at_sign_or_a_comma():
         ("a@example.com+b@example.com", "no email address"),
         ("The Operator <operator@example.com>", "no name or brackets"),
         ("operator@example.com\u200b", r"\\u200b` holds an invisible"),
+        ('ops, "Sales, EMEA', "lacks its partner"),
         ("ops, group:", "needs a group's name"),
     ],
 )

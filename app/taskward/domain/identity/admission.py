@@ -1,17 +1,22 @@
 """Who single sign-on admits, and as what, by the lists that are passed in."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from taskward.domain.identity.people import ADDRESS, PersonClaims
 from taskward.domain.refusals import quoted
 from taskward.wire import Kind
 
-# Quotes only separate, since a variable loses its outer pair: `"a", "b"` arrives as `a", "b`.
-# An apostrophe inside a word belongs to it.
-_BETWEEN_ENTRIES = re.compile(r"""(?<!\\)[,;]|[\r\n"“”‘]|(?<!\w)['’]|['’](?!\w)""")
-_GROUP_MARK = re.compile(r"""(?<![^\s,;"'“‘])group:[\s"'“‘]*""", re.IGNORECASE)
 _MARK = "group:"
+_GROUP_MARK = re.compile(r"(?<![^\s,;])group:[ \t]*")
+_BETWEEN_ENTRIES = re.compile(r"(?<!\\)[,;]|[\r\n]")
+# A quote counts only at the edge of a word, so that an apostrophe belongs to its name.
+_QUOTED = re.compile(r"""(?<![^\s,;])(group:[ \t]*)?(["'])(.*?)\2(?![^\s,;])""")
+# A variable loses its outer quotes, so `"a", "b"` arrives with a closing quote before any opening one.
+_LOST_OUTER_QUOTES = re.compile(r"""(?:[^"']|\b'\b)*[^\s,;:"'](["'])(?=[\s,;]).*[\s,;:]\1""", re.DOTALL)
+_PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _GROUPS_SHOWN = 10
 
 
@@ -25,19 +30,17 @@ class Listed:
     @classmethod
     def parse(cls, typed: str) -> "Listed":
         """A word with `@` is an address, unless `group:` marks it. The words between are a group's name."""
-        if typed.startswith("[") and typed.endswith("]"):
-            typed = typed[1:-1]
+        text = _folded(typed[1:-1] if typed.startswith("[") and typed.endswith("]") else typed)
+        if lost := _LOST_OUTER_QUOTES.match(text):
+            text = f"{lost[1]}{text}{lost[1]}"
         addresses, groups = set(), set()
-        for entry in _BETWEEN_ENTRIES.split(_GROUP_MARK.sub(f",{_MARK}", typed)):
-            runs: list[list[str]] = [[]]
-            for word in _folded(re.sub(r"\\([,;])", r"\1", entry)).split():
-                _check(word)
-                if "@" in word and not word.startswith(_MARK):
-                    addresses.add(word.removeprefix("mailto:"))
-                    runs.append([])
-                else:
-                    runs[-1].append(word)
-            groups |= {" ".join(words).removeprefix(_MARK) for words in runs if words}
+        for entry in _entries(text):
+            if entry.startswith(_MARK):
+                groups.add(" ".join(entry.removeprefix(_MARK).split()))
+            else:
+                addresses.add(entry.removeprefix("mailto:"))
+        if "" in groups:
+            raise ValueError(f"`{_MARK}` needs a group's name after it")
         return cls(frozenset(addresses), frozenset(groups))
 
     def has(self, claims: PersonClaims) -> bool:
@@ -82,23 +85,36 @@ def why_not_admitted(lists: Lists, claims: PersonClaims) -> str:
     return " ".join([*reasons, "Ask whoever runs this server for access."])
 
 
-def _check(word: str) -> None:
+def _entries(text: str) -> Iterator[str]:
+    """Each address, and each group with its mark."""
+    for mark, _, inside in _QUOTED.findall(text):
+        if mark or inside.startswith(_MARK) or ("@" not in inside and inside.strip()):
+            yield _MARK + inside.removeprefix(_MARK)
+        else:
+            yield from _entries(inside)
+    for entry in _BETWEEN_ENTRIES.split(_GROUP_MARK.sub(f",{_MARK}", _QUOTED.sub(",", text))):
+        words = [_checked(word) for word in re.sub(r"\\([,;])", r"\1", entry).split()]
+        for are_addresses, run in groupby(words, lambda word: "@" in word and not word.startswith(_MARK)):
+            yield from run if are_addresses else [_MARK + " ".join(run).removeprefix(_MARK)]
+
+
+def _checked(word: str) -> str:
     """Refuses what would never match, or not as its writer meant."""
     if not word.isprintable():
         fault = "holds an invisible character; remove it"
-    elif word == _MARK:
-        fault = "needs a group's name after it"
+    elif '"' in word or word.startswith("'"):
+        fault = "has a quote that lacks its partner"
     elif word.startswith(_MARK):
-        return
+        return word
     elif word.startswith("@") or "*" in word:
         fault = "looks like a pattern, and there are none; list each address, or a group"
-    elif "@" in word and (not ADDRESS.fullmatch(word) or re.search(r"[<>()\[\]]|\.$", word)):
+    elif "@" in word and (not ADDRESS.fullmatch(word) or re.search(r"[<>()\[\]]|[.']$", word)):
         fault = "is no email address; give the address alone, with no name or brackets"
     else:
-        return
+        return word
     raise ValueError(f"`{quoted(word)}` {fault}")
 
 
 def _folded(text: str) -> str:
     """In lower case. Signs that only look like a capital, such as the kelvin's K, stay as they are."""
-    return "".join(c.lower() if c.lower().upper() == c else c for c in text)
+    return "".join(c.lower() if c.lower().upper() == c else c for c in text.translate(_PLAIN_QUOTES))
