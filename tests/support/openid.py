@@ -45,14 +45,14 @@ class OpenIdProvider:
     `before` may answer a request in its place. `reset` undoes them all.
     """
 
-    def __init__(self):
+    def __init__(self, certificate_and_key=None):
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         app = oidc_provider_mock.app(require_client_registration=True, require_nonce=True)
         app.before_request(lambda: self.before(flask.request) or self._check_pkce(flask.request))
         app.after_request(self._change)
         app.debug = False
-        self._server = make_server("127.0.0.1", 0, app, threaded=True)
-        self.issuer = f"http://localhost:{self._server.server_port}"
+        self._server = make_server("127.0.0.1", 0, app, threaded=True, ssl_context=certificate_and_key)
+        self.issuer = f"{'https' if certificate_and_key else 'http'}://localhost:{self._server.server_port}"
         self.key, self._challenges = new_key(), {}
         self.reset()
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from joserfc import jwk, jwt
+from werkzeug.serving import make_ssl_devcert
 
 from harness.programs import free_port
 from harness.waiting import until
@@ -17,7 +18,7 @@ from taskward.dashboard.sign_on.options import SignOnOptions
 from taskward.dashboard.sign_on.provider import Provider
 from taskward.domain.identity.admission import Lists
 from tests.dashboard.sign_on.reading import alert, who
-from tests.support.openid import new_key, unsigned
+from tests.support.openid import OpenIdProvider, new_key, unsigned
 
 
 @pytest.fixture
@@ -229,11 +230,22 @@ def test_a_wrong_issuer_is_named_as_the_cause(provider, visitor, answer, metadat
     assert cause in alert(visitor.get("/sign-on"), 502)
 
 
-def test_a_provider_that_is_down_or_silent_is_given_up_on(provider, monkeypatch):
-    def ask(issuer):
-        client = Provider(SignOnOptions(issuer, "id", "secret", Lists()))
-        asyncio.run(client.authorization_url(Flow.new(""), "http://127.0.0.1/", wants_groups=False))
+def ask(issuer):
+    client = Provider(SignOnOptions(issuer, "id", "secret", Lists()))
+    return asyncio.run(client.authorization_url(Flow.new(""), "http://127.0.0.1/", wants_groups=False))
 
+
+def test_a_providers_certificate_must_be_trusted(tmp_path, monkeypatch):
+    certificate, key = make_ssl_devcert(str(tmp_path / "provider"), host="localhost")
+    with OpenIdProvider((certificate, key)) as provider:
+        with pytest.raises(ProviderFault, match="certificate that this server does not trust"):
+            ask(provider.issuer)
+
+        monkeypatch.setenv("SSL_CERT_FILE", certificate)
+        assert ask(provider.issuer).startswith(f"{provider.issuer}/oauth2/authorize?")
+
+
+def test_a_provider_that_is_down_or_silent_is_given_up_on(provider, monkeypatch):
     with pytest.raises(ProviderFault, match=r"can't be reached \(Connection refused\)"):
         ask(f"http://127.0.0.1:{free_port()}")
 

@@ -95,14 +95,17 @@ def _entries(text: str) -> Iterator[str]:
     for entry in _BETWEEN_ENTRIES.split(_GROUP_MARK.sub(f",{_MARK}", _QUOTED.sub(",", text))):
         words = [_checked(word) for word in re.sub(r"\\([,;])", r"\1", entry).split()]
         for are_addresses, run in groupby(words, lambda word: "@" in word and not word.startswith(_MARK)):
-            yield from run if are_addresses else [_MARK + " ".join(run).removeprefix(_MARK)]
+            if are_addresses:
+                yield from run
+            else:
+                yield _MARK + " ".join(run).removeprefix(_MARK)
 
 
 def _checked(word: str) -> str:
     """Refuses what would never match, or not as its writer meant."""
     if not word.isprintable():
         fault = "holds an invisible character; remove it"
-    elif '"' in word or word.startswith("'"):
+    elif '"' in word or word.removeprefix(_MARK).startswith("'"):
         fault = "has a quote that lacks its partner"
     elif word.startswith(_MARK):
         return word
