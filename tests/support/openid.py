@@ -21,10 +21,10 @@ with warnings.catch_warnings(record=True):  # It uses parts of Authlib that are 
     import oidc_provider_mock
     from oidc_provider_mock._app import OpenIDCode
 
-# Its last release for Python 3.11 was written for an older Authlib, which had other names for these.
-if version("oidc-provider-mock").startswith("0.3."):
-    FlaskOAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
-    FlaskOAuth2Request.data = property(lambda request: request.payload.data)
+# The package was written for an older Authlib, which had other names for these.
+FlaskOAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
+FlaskOAuth2Request.data = property(lambda request: request.payload.data)
+if version("oidc-provider-mock").startswith("0.3."):  # The last for Python 3.11.
     OpenIDCode.get_client_claims = lambda self, client: {"iss": self.get_jwt_config(None)["iss"]}
     OpenIDCode.resolve_client_private_key = lambda self, client: self.get_jwt_config(None)["key"]
 

@@ -25,7 +25,7 @@ def test_a_link_leads_through_the_provider_to_its_page_behind_a_proxy(provider, 
 
     def sign_on(subject):
         page.get_by_role("link", name="Sign in with localhost").click()
-        page.get_by_placeholder("sub").fill(subject)
+        page.locator("input[name=sub]").fill(subject)
         button(page, "Authorize").click()
 
     with proxy.before(server):
