@@ -103,6 +103,7 @@ def test_a_name_in_use_is_replaced_only_when_asked(add, taskward, name):
         ([*NIGHTLY, "--every", "1h", "Tidy"], "Say when"),
         (["Tidy"], "Say when"),
         (["--every", "1d", "--timezone", "UTC", "Tidy"], "in no zone"),
+        (["--every", "often", "Tidy"], "'often' is not a time"),
         (["--every", "0.5", "Tidy"], "whole number"),
         ([*NIGHTLY, "--budget", "5", "Tidy"], "--budget is for a team"),
         (NIGHTLY, "Say what to do"),
@@ -119,6 +120,7 @@ def test_a_slip_is_named_and_adds_nothing(add, taskward, tmp_path, arguments, ca
 def test_a_goal_needs_a_name_and_a_team(add, taskward):
     assert "name of one word" in taskward("schedule", "add", *NIGHTLY, "Update it all").error(2)
     assert re.search("no taskward.toml.* --to NAME", add(*NIGHTLY, "Update it all").error(2))
+    assert "a unit" in add("--every", "1", "day").error(2)
     assert "There is no team" in add(*NIGHTLY, "--team", "nobody", "Update it all").error(3)
     assert "--queue is for a task" in add(*NIGHTLY, "--queue", "chores", "Update it all").error(2)
 

@@ -21,6 +21,12 @@ class Command(TyperCommand):
         }
         return super().parse_args(ctx, _options_first(args, takes_value))
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer would show a hidden argument in the line of usage."""
+        hidden = (each for each in self.get_params(ctx) if getattr(each, "hidden", False))
+        left_out = {piece for each in hidden for piece in each.get_usage_pieces(ctx)}
+        return [piece for piece in super().collect_usage_pieces(ctx) if piece not in left_out]
+
 
 def _options_first(words: list[str], takes_value: Mapping[str, bool]) -> list[str]:
     """Moves the arguments behind a `--`, where the parser takes none of them for an option."""

@@ -33,7 +33,7 @@ AcceptLateRelease = Annotated[
 
 
 def duration(flag: str, help: str) -> Any:
-    return typer.Option(flag, parser=_seconds, metavar="TIME", help=help, show_default=False)
+    return typer.Option(flag, parser=parse_seconds, metavar="TIME", help=help, show_default=False)
 
 
 def amount(flag: str, help: str) -> Any:
@@ -50,7 +50,7 @@ def parse_dollars(text: str | float) -> float:
     return usd
 
 
-def _seconds(text: str | float) -> float:
+def parse_seconds(text: str | float) -> float:
     found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhd]?)", str(text).strip().lower())
     if not found:
         raise typer.BadParameter(f"{text!r} is not a time such as 90, 30s, 15m, 2h or 7d")

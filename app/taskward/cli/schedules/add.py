@@ -58,7 +58,9 @@ def add(
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="Such as Europe/Paris; by default this machine's.")
     ] = None,
-    every: Annotated[float | None, duration("--every", "Or this often, from now, such as 6h.")] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Or this often, from now, such as 6h.")
+    ] = None,
     overlap: Annotated[
         Overlap | None,
         typer.Option(case_sensitive=False, help="While the last slot's work goes on; skip by default."),
@@ -101,7 +103,8 @@ def add(
     timing.check_quoting(cron, left_over or [])
     if len(name.split()) != 1:
         raise Failure(f"Give the schedule a name of one word first, as in: {_EXAMPLE}", Status.USAGE)
-    settings = timing.settings(cron, timezone, every) | {"overlap": overlap, "catch_up": catch_up}
+    settings = timing.settings(cron, timezone, every, starts_runs=to is None)
+    settings |= {"overlap": overlap, "catch_up": catch_up}
     retries = {"max_attempts": max_attempts, "accept_late_release": accept_late_release or None}
     remarks = []
     if cron is not None and timezone is None:

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from taskward.cli.input.options import parse_seconds
 from taskward.cli.output.failures import Failure, Status
 
 _CRON_FIELDS = 5
@@ -28,7 +29,9 @@ def check_quoting(cron: str | None, left_over: list[str]) -> None:
         )
 
 
-def settings(cron: str | None, timezone: str | None, every: float | None) -> dict[str, Any]:
+def settings(
+    cron: str | None, timezone: str | None, every: str | None, *, starts_runs: bool
+) -> dict[str, Any]:
     """As arguments of `put_schedule`."""
     if (cron is None) == (every is None):
         raise Failure(f"Say when, with one of {_EXAMPLE} and --every 6h.", Status.USAGE)
@@ -36,9 +39,13 @@ def settings(cron: str | None, timezone: str | None, every: float | None) -> dic
         return {"cron": cron, "timezone": _local_zone() if timezone is None else timezone}
     if timezone is not None:
         raise Failure("--every counts from now, in no zone. For a time of day, use --cron.", Status.USAGE)
-    if round(every, 6) % 1 or not round(every):
+    # `--every 24` or `--every 1 day` would spend a budget on one run after another.
+    if starts_runs and every.strip()[-1:].isdigit():
+        raise Failure("Give --every a unit, in the same word, as in 24h or 1d.", Status.USAGE)
+    seconds = parse_seconds(every)
+    if round(seconds, 6) % 1 or not round(seconds):
         raise Failure("--every takes a whole number of seconds, and at least one.", Status.USAGE)
-    return {"every_seconds": round(every)}
+    return {"every_seconds": round(seconds)}
 
 
 def _local_zone() -> str:
