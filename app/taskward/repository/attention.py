@@ -204,9 +204,8 @@ def page(
 
 
 def _item(row: Any) -> wire.Attention:
-    ids = {
-        name: getattr(row, name, None)
-        for name in ("task_id", "run_id", "handoff_id", "message_id", "schedule")
-    }
-    reason = AttentionReason(row.reason) if hasattr(row, "reason") else None
-    return wire.Attention(kind=AttentionKind(row.kind), since=moment(row[0]), reason=reason, **ids)
+    # Not `getattr`, because a row is slow to find that it lacks a column.
+    found = row._asdict()
+    ids = {name: found.get(name) for name in ("task_id", "run_id", "handoff_id", "message_id", "schedule")}
+    reason = AttentionReason(found["reason"]) if "reason" in found else None
+    return wire.Attention(kind=AttentionKind(found["kind"]), since=moment(row[0]), reason=reason, **ids)
