@@ -3,6 +3,7 @@
 Each lasts only a few seconds, since a step of the clock back and forth leaves one waiting for its next time.
 """
 
+import asyncio
 from collections.abc import Coroutine, Iterator
 from datetime import datetime, timedelta
 from random import Random
@@ -34,6 +35,9 @@ async def _keep_schedules(stage: Stage, random: Random) -> None:
         reply, *_ = await stage.api.write(ADMIN, "PUT", path, settings)
         first = reply.expect(_Schedule).next_at
         await stage.rest(random.uniform(4, 12))
+        # An outage may end its life. The timers then get a moment to catch up, so that this is judged too.
+        await stage.api.get(ADMIN, path)
+        await asyncio.sleep(1.5)
         last = (await stage.api.get(ADMIN, path)).expect(_Schedule)
         until = last.next_at - timedelta(seconds=last.backlog * _SECONDS)
         stage.history.timetables.append(Timetable(name, _SECONDS, first, until))
