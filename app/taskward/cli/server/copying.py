@@ -21,19 +21,26 @@ if TYPE_CHECKING:
 _LOG_SECONDS = 5
 
 
+def _allow_stray_words(ctx: typer.Context, url: str) -> str:
+    """The parser's own complaint would quote them, and they may be the password of an unquoted address."""
+    ctx.allow_extra_args = True
+    return url
+
+
 def copy(
+    ctx: typer.Context,
     to: Annotated[
         str,
         typer.Option(
-            metavar="URL", help="An empty database: postgresql://user@host/name or sqlite:///path/to/file.db."
+            metavar="URL",
+            callback=_allow_stray_words,
+            help="An empty database: postgresql://user@host/name or sqlite:///path/to/file.db.",
         ),
     ],
     json: Json = False,
-    # Taken here because the parser's own complaint would quote them, and they may hold a password.
-    stray: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
 ) -> None:
     """Copy the whole store to another database, and check it. Stop the servers first."""
-    if stray:
+    if ctx.args:
         raise Failure("copy takes only --to URL. Put an address that has spaces in quotes.", Status.USAGE)
     with (
         loaded_settings() as settings,
