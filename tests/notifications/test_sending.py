@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from harness import dashboard_links, metrics
-from harness.servers import ok, refused
+from harness.servers import invalid, ok, refused
 from harness.waiting import until
 from taskward.domain.refusals import Unavailable
 from taskward.engine import notifications as sending
@@ -53,6 +53,9 @@ def test_two_replicas_and_a_restart_tell_each_receiver_once_whatever_the_others_
     assert [each["cause"] for each in send_now(first)] == [None, "it refused the connection"]
     assert metrics.samples(first)["taskward_notifications_total failed"] >= 1
     refused(worker.post("/v1/notifications/send"), 403, "forbidden")
+    invalid(
+        first.admin.post("/v1/notifications/send", headers={"Idempotency-Key": "k" * 256}), "Idempotency-Key"
+    )
     slow.answering.set()
 
     # A server that stops sends what is due first.

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from taskward import wire
-from taskward.calls.service import reads
+from taskward.calls.service import reads, writes
 from taskward.domain.attention import AttentionRequest
 from taskward.domain.identity.authority import Action
 from taskward.domain.identity.caller import Caller
@@ -139,6 +139,11 @@ def settle(
 def get_notifications(tx: Transaction, caller: Caller, services: dict[str, str]) -> wire.Notifications:
     """`services` has the name of each receiver's service, by its id and in the setting's order."""
     return wire.Notifications(_receivers(tx, services))
+
+
+@writes(Action.MANAGE_NOTIFICATIONS)
+def ask_to_send(tx: Transaction, caller: Caller) -> None:
+    """Only checks the caller and its idempotency key, as for any write. Sending takes no transaction."""
 
 
 @reads(Action.OVERSEE)

@@ -24,7 +24,6 @@ async def get_notifications(http: Authenticated) -> Response:
 async def send_notifications(http: Authenticated) -> Response:
     """Sends what waits at once. It answers when that is done or has failed, or after 15 s. For operators."""
     notifier: Notifier = http.request.app.state.notifier
-    # The first reading refuses any other caller.
-    await http.run(notifications.get_notifications, notifier.services)
+    await http.run(notifications.ask_to_send)
     await notifier.send_now(_SEND_SECONDS)
     return http.reply(await http.run(notifications.get_notifications, notifier.services))
