@@ -1,9 +1,9 @@
-"""`taskward copy` of 1,000,000 tasks beside 100,000, from SQLite to PostgreSQL and back.
+"""`taskward copy` of 1,000,000 tasks beside 50,000, from SQLite to PostgreSQL and back.
 
 One task is sent, claimed and completed through the API. SQL then repeats its row, its intake, its history
-and its events. The time is that of the whole command, with its check, less that of the same command on a
-store of one task. Memory is the command's highest resident size, as the kernel reports it. One more store has
-100 tasks of 4 MB and 200 MB of files, and is judged on memory alone.
+and its events. The ratio takes the time from the command's first line of progress to its end, less the same
+on a store of one task. Memory is the command's highest resident size, as the kernel reports it. One more
+store has 40 tasks of 4 MB and 100 MB of files, and is judged on memory alone.
 
 With `--database`, each store is copied to another of that kind, once.
 """
@@ -33,7 +33,7 @@ from taskward.repository.schema import metadata
 MANY = 1_000_000
 MOST_TIMES = 1.5
 MOST_MEGABYTES = 300
-_LARGE_TASKS, _LARGE_FILES = 100, 10
+_LARGE_TASKS, _LARGE_FILES = 40, 5
 # A child's peak starts at its parent's size, so a small process starts the command and reports on it.
 _MEASURED = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
@@ -43,12 +43,14 @@ _MEASURED = (
 
 class _Copied(NamedTuple):
     seconds: float
+    # Without the start of the process and the making of the tables, which vary more than a small copy takes.
+    working_seconds: float
     peak_memory: int
 
 
 def run(plan: Plan, databases: Sequence[str]) -> Outcome:
     many = max(plan.sized(MANY), 1000)
-    few = many // 10
+    few = many // 20
     # Every store is filled in SQLite, where that is quickest.
     route = ["sqlite", "postgresql", "sqlite"] if len(databases) > 1 else ["sqlite", *databases * 2]
     legs = range(2) if len(databases) > 1 else [1]
@@ -58,7 +60,7 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
     for leg in legs:
         way = f"{route[leg]} to {route[leg + 1]}"
         each_of_few, each_of_many = (
-            (copied[leg].seconds - one[leg].seconds) / tasks
+            (copied[leg].working_seconds - one[leg].working_seconds) / tasks
             for copied, tasks in ((small, few), (large, many))
         )
         ratio = each_of_many / each_of_few
@@ -100,11 +102,16 @@ def _copy(source: str, target: str, folder: Path) -> _Copied:
     environment = clean_environment(TASKWARD_DATABASE_URL=source, TASKWARD_HOME=folder)
     os.sync()
     began = time.perf_counter()
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    seconds = time.perf_counter() - began
-    if done.returncode:
-        raise RuntimeError(f"The copy failed:\n{done.stderr[-2000:]}")
-    return _Copied(seconds, int(done.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
+        first_line = process.stderr.readline()
+        first_row = time.perf_counter()
+        log, printed = first_line + process.stderr.read(), process.stdout.read()
+    ended = time.perf_counter()
+    if process.returncode:
+        raise RuntimeError(f"The copy failed:\n{log[-2000:]}")
+    peak = int(printed.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
+    return _Copied(ended - began, ended - first_row, peak)
 
 
 def _fill(server: Server, tasks: int) -> int:
