@@ -4,9 +4,13 @@ import pytest
 
 from taskward.calls.group_commit import commit_together
 from taskward.domain.messages import NewMessage
+from taskward.domain.runs.run import TurnChange
 from taskward.repository.outbox import recipients
 from taskward.services import messages, notifications
-from taskward.services.runs import certificates
+from taskward.services.identity import agents
+from taskward.services.runs import certificates, turns
+from tests.services.schedules.test_firing import put, wait
+from tests.support.landings import REPOSITORY
 
 
 class Phone:
@@ -204,3 +208,28 @@ def test_a_url_that_no_replica_has_gathers_nothing_and_is_forgotten(world):
 
     with world.database.read() as tx:
         assert [each.id for each in recipients.every(tx)] == ["kept", "new"]
+
+
+@pytest.mark.rule
+def test_a_schedule_that_cannot_fire_gives_its_cause(world):
+    put(world)
+    world.run(agents.disable, "admin", "worker-1")
+
+    reason = wait(world).reason
+
+    assert Phone(world).texts() == [f"The schedule tidy cannot fire: “{reason}”"]
+
+
+@pytest.mark.rule
+@pytest.mark.parametrize(("state", "said"), [("Completed", "changed nothing"), ("Failed", "three turns")])
+def test_a_waiting_run_is_said_to_have_changed_nothing_only_if_its_work_is_done(world, state, said):
+    run = world.start_run(repository=REPOSITORY)
+    [task] = world.claim("worker-1", taskId=world.send(runId=run.id).id)
+    result = {"unchanged": True, "output": "Up to date"} if state == "Completed" else {"message": "No"}
+    world.change("worker-1", task, state, fence=task.fence, **result)
+    for _ in range(3):
+        turn, _ = world.open_turn(run)
+        world.run(turns.change_turn, "planner", run.id, turn.id, TurnChange.parse({"state": "failed"}))
+        world.advance(100)
+
+    assert [said in text for text in Phone(world).texts() if text.startswith("Run")] == [True]

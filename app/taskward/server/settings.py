@@ -204,4 +204,4 @@ def _unwrapped(value: str) -> str:
 
 def _fault(name: str, message: str, value: object) -> str:
     given = "" if name in _UNQUOTED else f" It is {value!a}."
-    return f"TASKWARD_{name.upper()}: {message}.{given}"
+    return f"TASKWARD_{name.upper()}: {message.removeprefix('Value error, ')}.{given}"

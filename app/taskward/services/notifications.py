@@ -25,9 +25,11 @@ from taskward.repository.messages import messages
 from taskward.repository.outbox import recipients
 from taskward.repository.outbox.recipients import RECIPIENTS
 from taskward.repository.runs import runs
+from taskward.repository.schedules import schedules
 from taskward.repository.tasks import tasks
 from taskward.services import attention
 from taskward.services.outbox import LEASE
+from taskward.services.runs import certificates
 from taskward.storage.transaction import Transaction
 
 _MOST_ITEMS = 100_000
@@ -184,6 +186,13 @@ def _entry(tx: Transaction, item: wire.Attention) -> wording.Entry:
     task = tasks.get(tx, item.task_id) if item.task_id else None
     run = runs.get(tx, item.run_id) if item.run_id else None
     stored = messages.get(tx, item.message_id) if item.message_id else None
+    schedule = schedules.get(tx, item.schedule) if item.schedule else None
+    unchanged = run and item.kind is wire.AttentionKind.RUN and certificates.needed_no_change(tx, run)
     # Twenty large tasks must not be in memory at once.
     tx.empty_caches()
-    return wording.of_item(item, task, run.view() if run else None, stored.message if stored else None)
+    if run and unchanged:
+        return wording.of_unchanged_run(run.view())
+    said = stored.message if stored else None
+    return wording.of_item(
+        item, task, run.view() if run else None, said, schedule.fault if schedule else None
+    )

@@ -80,6 +80,7 @@ def test_a_night_that_waits_for_a_person_waits_through_a_reboot_and_holds_back_t
     client, up = nights.client, repository.up().says("Standing by")
     run_id = nights.next().run_id
     up.says("Only a person can move the run now")
+    up.says(f"taskward run complete {run_id[-8:]}")
     waiting, second_night = client.get_run(run_id), client.get_schedule("deps").next_at
 
     up.process.terminate()

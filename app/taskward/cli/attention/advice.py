@@ -80,6 +80,9 @@ def advise(client: Client, item: Attention) -> Advice:
             elif item.reason is AttentionReason.COORDINATOR_DISABLED:
                 commands[0] = f"taskward run archive {short}"
             what = f"Run {short} ({_truncated(run.goal)}) waits: {run_views.attention_reason(run)}."
+            if _changed_nothing(client, run):
+                what += " Its tasks are done, and changed nothing. If no change was needed, deliver it."
+                return Advice(what, [f"taskward run complete {short}", *commands])
             if run.attention_reason == "no_progress":
                 return _on_blocked_run(run, what, list(client.list_tasks(run_id=run.id))[::-1])
             if run.attention_reason == "over_budget":
@@ -97,6 +100,13 @@ def advise(client: Client, item: Attention) -> Advice:
     except NotFound:
         pass
     return Advice("It has no details.", ["taskward inbox --json"])
+
+
+def _changed_nothing(client: Client, run: Run) -> bool:
+    if run.repository is None or run.repository.head != run.repository.base:
+        return False
+    tasks = (each for each in client.list_tasks(run_id=run.id) if not each.replaced_by)
+    return {each.state for each in tasks if not each.removed_from_scope} == {State.COMPLETED}
 
 
 def _on_abandoned_run(run: Run, notice: Message) -> Advice:

@@ -22,11 +22,15 @@ from taskward.wire.text import schedules as words
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule.")]
 
 
-def list_(connection: Connection, limit: Limit = 100) -> None:
+def list_(
+    connection: Connection,
+    limit: Limit = 100,
+    everything: Annotated[bool, typer.Option("--all", help="Show every one.")] = False,
+) -> None:
     """List the schedules, by name."""
-    found = list(islice(connection.client.list_schedules(), limit + 1))
+    found = list(islice(connection.client.list_schedules(), None if everything else limit + 1))
     if_none = "No schedules yet. See `taskward schedule add --help`."
-    connection.table(found, views.HEADINGS, map(views.row, found), if_none, limit)
+    connection.table(found, views.HEADINGS, map(views.row, found), if_none, None if everything else limit)
 
 
 def show(connection: Connection, name: Name) -> None:

@@ -34,7 +34,7 @@ def copy(
         typer.Option(
             metavar="URL",
             callback=_allow_stray_words,
-            help="An empty database: postgresql://user@host/name or sqlite:///path/to/file.db.",
+            help="An empty database: postgresql://user@host/name or sqlite:////path/to/file.db.",
         ),
     ],
     json: Json = False,
@@ -59,7 +59,7 @@ def copy(
         what = f"{formats.count(report.rows['tasks'], 'task')} and all else, {formats.count(rows, 'row')},"
         terminal.print_out(f"Copied {what} from {origin} to {destination}, and checked every row.")
     if not json:
-        terminal.print_out(_next_steps(settings, report))
+        terminal.print_out(_next_steps(settings, target, report))
     if report.was_there:
         raise NothingToDo
 
@@ -68,8 +68,11 @@ def _copy(source: "Database", target: "Database") -> "Report":
     from taskward.repository.operations.copying.copy import copy_store
     from taskward.storage.errors import CopyDiffers, CopyFailed, CopyRefused
 
-    if target.dialect.file is not None:
-        check_target(source, target.dialect.file)
+    if (file := target.dialect.file) is not None:
+        check_target(source, file)
+        if not file.parent.is_dir():
+            advice = "An absolute path has four slashes, as in sqlite:////path/to/file.db."
+            raise Failure(f"There is no folder {file.parent}. {advice}", Status.USAGE)
     try:
         with closing(_Display()) as display:
             return copy_store(source, target, display.show)
@@ -85,12 +88,14 @@ def _copy(source: "Database", target: "Database") -> "Report":
         raise
 
 
-def _next_steps(settings: "Settings", report: "Report") -> str:
+def _next_steps(settings: "Settings", target: "Database", report: "Report") -> str:
     from taskward.storage.migrations import HEAD
 
     token = "the same value" if settings.admin_token else f"the token in {Home.locate().admin_token}"
+    is_usual = target.dialect.file == Home.locate().database
+    change = "unset TASKWARD_DATABASE_URL" if is_usual else "set TASKWARD_DATABASE_URL to its address"
     steps = [
-        "To use the copy, set TASKWARD_DATABASE_URL to its address "
+        f"To use the copy, {change} "
         "wherever `taskward serve` or `taskward up` runs. Without that they go on with the old store.",
         "Agents keep their tokens. The admin token is not in the store: "
         f"on another machine, set TASKWARD_ADMIN_TOKEN to {token}.",

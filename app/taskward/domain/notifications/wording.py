@@ -27,7 +27,7 @@ _BY_REASON: Final[dict[str, str]] = {
     AttentionReason.COORDINATOR_DISABLED: "{run} waits, because its coordinator is disabled.",
     AttentionReason.NOT_TAKEN: "{run} waits, because no `taskward up` has taken it.",
     AttentionReason.ACCOUNT_REFUSED: "The provider refuses the account of {agent}, so it takes no work.",
-    AttentionReason.CANNOT_FIRE: "The schedule {schedule} cannot fire.",
+    AttentionReason.CANNOT_FIRE: "The schedule {schedule} cannot fire{said}",
     AttentionReason.KEEPS_SKIPPING: "The schedule {schedule} keeps skipping: its last work is not over.",
 }
 _BY_KIND: Final[dict[str, str]] = {
@@ -71,7 +71,13 @@ def plain(text: str, room: int) -> str:
     return _TAG.sub("\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", _MARKUP.sub(rf"\g<0>{_BREAK}", line))
 
 
-def of_item(item: Attention, task: Task | None, run: wire.Run | None, message: wire.Message | None) -> Entry:
+def of_item(
+    item: Attention,
+    task: Task | None,
+    run: wire.Run | None,
+    message: wire.Message | None,
+    fault: str | None = None,
+) -> Entry:
     """Each of the records may be gone. A kind that has no sentence here gets one from its name."""
     said = ": ".join(filter(None, [message.subject, message.body])) if message else task and task.work.message
     sentence = _BY_REASON.get(item.reason or "") or _BY_KIND.get(item.kind)
@@ -81,20 +87,25 @@ def of_item(item: Attention, task: Task | None, run: wire.Run | None, message: w
         sentence = f"Something needs you: {(item.reason or item.kind).replace('_', ' ')}."
     text = sentence.format(
         task=_named("task", item.task_id, task.envelope.subject if task else None),
-        run=_named("run", item.run_id, run.goal if run else None),
+        run=_run("run", run) if run else _named("run", item.run_id, None),
         agent=plain(item.agent or "any agent", _NAME),
         assignee=plain((task and task.status.assignee) or "An agent", _NAME),
         sender=plain(message.sender if message else "An agent", _NAME),
         lock=plain(item.lock_name or "", _NAME),
         schedule=plain(item.schedule or "", _NAME),
-        said=f": “{plain(said, _QUOTE)}”" if said else ".",
+        said=f": “{plain(str(fault or said), _QUOTE)}”" if fault or said else ".",
     )
     begins_with_a_noun = sentence.startswith(("{task}", "{run}"))
     return Entry(text[0].upper() + text[1:] if begins_with_a_noun else text, _page_of(item))
 
 
+def of_unchanged_run(run: wire.Run) -> Entry:
+    text = f"{_run('Run', run)} changed nothing. If no change was needed, press Deliver."
+    return Entry(text, ("runs", run.id))
+
+
 def of_closed_run(run: wire.Run, summary: str | None) -> Entry:
-    text = f"{_named('Run', run.id, run.goal)} {_ENDINGS.get(run.outcome, 'has closed')}"
+    text = f"{_run('Run', run)} {_ENDINGS.get(run.outcome, 'has closed')}"
     if run.repository and run.outcome is Outcome.DELIVERED:
         text += f", on the branch {plain(run.repository.branch, _NAME)}"
     text += f". It cost {cost(run.usage)}." if run.usage else "."
@@ -125,6 +136,11 @@ def body(linked: Iterable[tuple[str, str]], total: int, home: str, room: int) ->
 
 def _more(number: int, home: str) -> str:
     return f"And {number:,} more.\n{home}"
+
+
+def _run(noun: str, run: wire.Run) -> str:
+    name = _named(noun, run.id, run.goal)
+    return f"{name} of the schedule {plain(run.schedule, _NAME)}" if run.schedule else name
 
 
 def _named(noun: str, subject_id: str | None, words: str | None) -> str:

@@ -99,6 +99,12 @@ def _certificate(tx: Transaction, run: Run) -> wire.Certificate:
     return certificate
 
 
+def needed_no_change(tx: Transaction, run: Run) -> bool:
+    """Whether its work is done and nothing has landed, which only a person may deliver."""
+    repository = run.progress.repository
+    return bool(repository and repository.head == repository.base and not _examine(tx, run).undelivered)
+
+
 def _examine(tx: Transaction, run: Run) -> Findings:
     receipts = [aged(handoff, tx.now) for handoff in handoffs.of_run(tx, run.id)]
     return closure.examine(run, runs.all_tasks(tx, run.id), receipts)

@@ -55,7 +55,7 @@ def dialect_for(
         return Sqlite(address, lock_timeout)
     if is_postgresql(address):
         return Postgresql(connection_options(address, reads_only=reads_only, named=named), lock_timeout)
-    usage = f"Set {named} to sqlite:///path/to/file.db or postgresql://user@host/name."
+    usage = f"Set {named} to sqlite:////path/to/file.db or postgresql://user@host/name."
     try:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):

@@ -196,7 +196,7 @@ def test_a_target_with_data_is_left_alone(source, world):
     world.database.close()
     before = everything(world.url)
 
-    with pytest.raises(CopyRefused, match="already has data, in agents, tokens"):
+    with pytest.raises(CopyRefused, match="already has data, as in agents, tokens"):
         copy(source, world.url)
 
     assert everything(world.url) == before
@@ -204,6 +204,8 @@ def test_a_target_with_data_is_left_alone(source, world):
 
 def test_a_finished_copy_is_recognized_until_one_of_the_two_changes(source, tmp_path):
     to = ["copy", "--to", f"sqlite:///{tmp_path}/new folder/copy.db"]
+    assert "There is no folder" in taskward(source, tmp_path, *to).stderr
+    (tmp_path / "new folder").mkdir()
 
     first, again = taskward(source, tmp_path, *to), taskward(source, tmp_path, *to)
     Database(source).sql("UPDATE agents SET active = 0 WHERE name = 'watcher'")

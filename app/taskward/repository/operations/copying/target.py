@@ -33,10 +33,10 @@ class Target:
         return self.revision() is not None and bool(contents.tables_with_data(self.store))
 
     def refusal_of_data(self) -> CopyRefused:
-        tables = ", ".join(contents.tables_with_data(self.store))
+        tables = ", ".join(contents.tables_with_data(self.store)[:3])
         return CopyRefused(
-            f"{self.location} already has data, in {tables}. A copy never merges or overwrites. "
-            "Name a new or an empty database."
+            f"{self.location} already has data, as in {tables}. A copy never merges or overwrites. "
+            "Name a new or an empty database, or first move this one out of the way."
         )
 
     def prepare(self, revision: str) -> None:
