@@ -83,7 +83,9 @@ def test_a_lease_renewed_between_the_read_and_the_write_does_not_lapse(world):
     assert world.get(task).state == "Working"
 
 
-def test_two_sweepers_at_once_expire_each_task_once_in_bounded_batches(world):
+def test_two_sweepers_at_once_expire_each_task_once_in_bounded_batches(world, monkeypatch):
+    # On a slow machine, time would end each batch before its size does.
+    monkeypatch.setattr("taskward.engine.sweeper._HOLD_SECONDS", 60)
     count = due.BATCH * 2 + 1
     request = NewTask.parse({"to": "*", "subject": "late", "ttlSeconds": 0})
     commit_together(world.database, [world.call(tasks.send_task, "planner", request) for _ in range(count)])

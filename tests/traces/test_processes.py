@@ -123,12 +123,12 @@ def test_a_server_works_and_stops_while_its_collector_hangs_and_a_sweep_exports(
 
 
 def test_a_bad_setting_is_refused_before_a_database_is_made(tmp_path, collector):
-    server = Server(tmp_path, env=collector.variables | {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+    server = Server(tmp_path, env=collector.variables | {"OTEL_EXPORTER_OTLP_PROTOCOL": "smtp"})
 
     refusal = server.command("serve", "--port", "0")
 
     assert refusal.returncode == 2
-    assert refusal.stderr.startswith("taskward: OTEL_EXPORTER_OTLP_PROTOCOL is 'grpc'")
+    assert refusal.stderr.startswith("taskward: OTEL_EXPORTER_OTLP_PROTOCOL is 'smtp'")
     assert not server.home.database.exists()
 
 

@@ -51,12 +51,12 @@ def test_a_run_is_one_whole_trace_that_holds_no_content(
 
 
 def test_up_refuses_a_bad_setting_itself(repository, collector, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "smtp")
 
     up = repository.up("true")
 
     up.ends(2)
-    assert up.log.startswith("taskward: OTEL_EXPORTER_OTLP_PROTOCOL is 'grpc'")
+    assert up.log.startswith("taskward: OTEL_EXPORTER_OTLP_PROTOCOL is 'smtp'")
 
 
 def test_up_says_so_when_its_server_has_traces_off(project, collector):

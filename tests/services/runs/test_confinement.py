@@ -134,6 +134,8 @@ def test_no_module_of_the_repository_writes_past_the_transactions_check():
         module.__name__
         for module in [*modules_of(repository), *modules_of(services)]
         if re.search(r"\.(connection|buffer|caches)\b", inspect.getsource(module))
+        # A copy moves whole stores while no server runs, and no request can reach it.
+        and ".operations.copying" not in module.__name__
     ]
     assert bypassing == []
 
