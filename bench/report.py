@@ -36,6 +36,12 @@ def ratio(rounds: Rounds, contender: str, baseline: str) -> float:
     return median_rate(rounds[contender]) / median_rate(rounds[baseline])
 
 
+def paired_ratio(rounds: Rounds, contender: str, baseline: str) -> float:
+    """For a small difference: each round is held against its neighbour, so a drift of the machine cancels."""
+    pairs = zip(rounds[contender], rounds[baseline], strict=True)
+    return statistics.median(ours.rate / base.rate for ours, base in pairs)
+
+
 def times(subject: str, measured: float, least: float) -> Target:
     return Target(subject, f"{measured:.2f}×", f"{least:g}× or more", measured >= least)
 

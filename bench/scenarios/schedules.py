@@ -6,7 +6,6 @@ pair before, and the figure is the median of the pairs' ratios, so a drift of th
 """
 
 import asyncio
-import statistics
 from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
@@ -16,7 +15,7 @@ from bench.clients import new_task
 from bench.connection import Crowd
 from bench.contenders import Contender, contenders_of, deployment
 from bench.load import Plan, Round, Work
-from bench.report import Outcome, rounds_table, share
+from bench.report import Outcome, paired_ratio, rounds_table, share
 from bench.rounds import measure
 from bench.scenarios import lifecycle
 
@@ -34,10 +33,10 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
         for pair in range(2 * plan.rounds):
             for schedules in sorted(played, reverse=pair % 2 == 1):
                 played[schedules].append(_round(database, schedules, plan))
-        ratios = [ours.rate / base.rate for base, ours in zip(*played.values(), strict=True)]
+        named = {f"{database}, {schedules:,} schedules": its for schedules, its in played.items()}
         subject = f"{count:,} idle schedules, {database}, throughput"
-        targets.append(share(subject, statistics.median(ratios), SHARE_OF_THROUGHPUT))
-        rounds |= {f"{database}, {schedules:,} schedules": its for schedules, its in played.items()}
+        targets.append(share(subject, paired_ratio(named, *reversed(named)), SHARE_OF_THROUGHPUT))
+        rounds |= named
     return Outcome([rounds_table("Lifecycles a second", rounds)], targets)
 
 

@@ -16,7 +16,7 @@ from bench.clients import Pair, new_task, pairs
 from bench.connection import Crowd, new_key
 from bench.contenders import Contender, contenders_of, deployment, taskward
 from bench.load import Plan, Round, Work
-from bench.report import Outcome, Rounds, ratio, rounds_table, share
+from bench.report import Outcome, Rounds, paired_ratio, rounds_table, share
 from bench.rounds import in_turns, measure
 from bench.scenarios import lifecycle
 from harness.otlp.collector import Collector
@@ -31,16 +31,19 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
         rounds = _rounds(plan, database)
         tables.append(rounds_table(f"Lifecycles a second, {database}", rounds))
         for name, least in (("off, with traceparent", SHARE_WHEN_OFF), ("on", SHARE_WHEN_ON)):
-            targets.append(share(f"Traces {name}, {database} / off", ratio(rounds, name, "off"), least))
+            targets.append(
+                share(f"Traces {name}, {database} / off", paired_ratio(rounds, name, "off"), least)
+            )
         each = (_processor_seconds(rounds["on"]) - _processor_seconds(rounds["off"])) / SPANS_A_TASK
         costs.append((f"The server's processor time for a span, {database}", f"{each * 1e6:,.0f} µs"))
     return Outcome(tables, targets, costs)
 
 
 def _rounds(plan: Plan, database: str) -> Rounds:
+    # The baseline is in the middle, so that it is next to both.
     contenders = {
-        "off": lambda: measure(taskward(database), lifecycle.clients, plan),
         "off, with traceparent": lambda: measure(taskward(database), _traced, plan),
+        "off": lambda: measure(taskward(database), lifecycle.clients, plan),
         "on": lambda: measure(_exporting(database), _traced, plan),
     }
     return in_turns(plan, contenders)
