@@ -7,6 +7,7 @@ missing there, or any refused request, leaves the scenario with no figure.
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import uvloop
 
@@ -29,18 +30,40 @@ def in_turns(plan: Plan, contenders: Mapping[str, Callable[[], Round]]) -> dict[
     return rounds
 
 
+def side_by_side(plan: Plan, contenders: Mapping[str, tuple[Contender, Clients]]) -> dict[str, list[Round]]:
+    """Many short rounds on servers that stay up, for a difference that is less than the machine's drift.
+
+    Each turn goes in the other order from the one before. A server is suspended outside its own rounds, so
+    what it does in the background falls on no other.
+    """
+    short = replace(plan, seconds=plan.seconds / 4, warm_up_seconds=plan.warm_up_seconds / 4)
+    rounds: dict[str, list[Round]] = {name: [] for name in contenders}
+    for contender, _ in contenders.values():
+        contender.process.suspend()
+    for turn in range(6 * plan.rounds):
+        for name in reversed(rounds) if turn % 2 else rounds:
+            contender, clients = contenders[name]
+            contender.process.resume()
+            rounds[name].append(uvloop.run(_load(contender, clients, short)))
+            contender.process.suspend()
+    for name, (contender, _) in contenders.items():
+        contender.process.resume()
+        confirm((task for each in rounds[name] for task in each.ids), contender.completed())
+    return rounds
+
+
 def measure(starting: AbstractContextManager[Contender], clients: Clients, plan: Plan) -> Round:
     """One round, on a server of its own."""
-
-    async def load(contender: Contender) -> Round:
-        async with gathering() as crowd:
-            return await drive(await clients(crowd, contender, plan), [contender.process], plan)
-
     with starting as contender:
-        result = uvloop.run(load(contender))
+        result = uvloop.run(_load(contender, clients, plan))
         if contender.completed:
             confirm(result.ids, contender.completed())
     return result
+
+
+async def _load(contender: Contender, clients: Clients, plan: Plan) -> Round:
+    async with gathering() as crowd:
+        return await drive(await clients(crowd, contender, plan), [contender.process], plan)
 
 
 def confirm(acknowledged: Iterable[str], stored: set[str]) -> None:

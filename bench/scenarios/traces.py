@@ -17,7 +17,7 @@ from bench.connection import Crowd, new_key
 from bench.contenders import Contender, contenders_of, deployment, taskward
 from bench.load import Plan, Round, Work
 from bench.report import Outcome, Rounds, paired_ratio, rounds_table, share
-from bench.rounds import in_turns, measure
+from bench.rounds import side_by_side
 from bench.scenarios import lifecycle
 from harness.otlp.collector import Collector
 
@@ -40,13 +40,14 @@ def run(plan: Plan, databases: Sequence[str]) -> Outcome:
 
 
 def _rounds(plan: Plan, database: str) -> Rounds:
-    # The baseline is in the middle, so that it is next to both.
-    contenders = {
-        "off, with traceparent": lambda: measure(taskward(database), _traced, plan),
-        "off": lambda: measure(taskward(database), lifecycle.clients, plan),
-        "on": lambda: measure(_exporting(database), _traced, plan),
-    }
-    return in_turns(plan, contenders)
+    with taskward(database) as told, taskward(database) as plain, _exporting(database) as exporting:
+        # The baseline is in the middle, so that it is next to both.
+        contenders = {
+            "off, with traceparent": (told, _traced),
+            "off": (plain, lifecycle.clients),
+            "on": (exporting, _traced),
+        }
+        return side_by_side(plan, contenders)
 
 
 @contextmanager
