@@ -5,6 +5,7 @@ missing there, or any refused request, leaves the scenario with no figure.
 """
 
 import sys
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -17,6 +18,8 @@ from bench.load import Plan, Round, Work, drive
 
 Clients = Callable[[Crowd, Contender, Plan], Awaitable[Sequence[Work]]]
 """Connects a round's clients."""
+
+_DRAIN_SECONDS = 0.3
 
 
 def in_turns(plan: Plan, contenders: Mapping[str, Callable[[], Round]]) -> dict[str, list[Round]]:
@@ -45,6 +48,8 @@ def side_by_side(plan: Plan, contenders: Mapping[str, tuple[Contender, Clients]]
             contender, clients = contenders[name]
             contender.process.resume()
             rounds[name].append(uvloop.run(_load(contender, clients, short)))
+            # A write that was under way would make it take its database for stalled.
+            time.sleep(_DRAIN_SECONDS)
             contender.process.suspend()
     for name, (contender, _) in contenders.items():
         contender.process.resume()

@@ -21,6 +21,8 @@ from bench.scenarios import lifecycle
 SCHEDULES = 10_000
 SHARE_OF_THROUGHPUT = 0.95
 _AT_ONCE = 32
+# Stored idempotency keys would be a second difference between the two servers.
+_NO_KEY = "Accept: */*\r\n"
 
 
 def run(plan: Plan, databases: Sequence[str]) -> Outcome:
@@ -60,7 +62,7 @@ async def _set_up(token: str, count: int, contender: Contender) -> None:
         for number in numbers:
             when = {"cron": f"{number % 60} {far_hour} * * *"} if number % 2 else {"everySeconds": 86_400}
             await connection.write(
-                "PUT", f"/v1/schedules/idle-{number}", token, when | {"task": new_task("janitor")}
+                "PUT", f"/v1/schedules/idle-{number}", token, when | {"task": new_task("janitor")}, _NO_KEY
             )
 
     async with gathering() as crowd:
