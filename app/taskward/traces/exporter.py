@@ -13,13 +13,11 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from opentelemetry import trace
-from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http import trace_exporter
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from taskward.traces.settings import TraceSettings
 from taskward.variables import BadVariable
@@ -33,6 +31,8 @@ _GATHER_SECONDS = 1.0
 _CLOSE_SECONDS = 1.0
 _WARN_SECONDS = 300
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_FAILED, _UNSET = trace.Status(trace.StatusCode.ERROR), trace.Status()
+_SCOPE = InstrumentationScope("taskward")
 _SDK_LOG = logging.getLogger(trace_exporter.__name__)
 
 log = logging.getLogger("taskward.traces")
@@ -125,49 +125,31 @@ class Exporter:
         log.warning("The collector of traces did not get %s. %s", count(lost, "span"), cause)
 
 
-class _SpanMaker(IdGenerator, SpanProcessor):
-    """Has the SDK make a span whose ids and times are already settled.
+class _SpanMaker:
+    """Makes finished spans with no tracer, since their ids and times are already settled.
 
-    Its provider is never the global one, on which the A2A SDK, MCP and FastAPI would record content.
+    No provider is set up either. On a global one the A2A SDK, MCP and FastAPI would record content.
     """
 
-    _span: Span
-    _made: ReadableSpan
-
     def __init__(self, service: str) -> None:
-        resource = Resource.create()
-        if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
-            resource = resource.merge(Resource({SERVICE_NAME: service}))
-        provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self)
-        provider.add_span_processor(self)
-        self._tracer = provider.get_tracer("taskward")
+        self._resource = Resource.create()
+        if str(self._resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
+            self._resource = self._resource.merge(Resource({SERVICE_NAME: service}))
 
     def make(self, span: Span) -> ReadableSpan:
-        self._span, context = span, Context()
-        if span.parent_id is not None:
-            parent = trace.NonRecordingSpan(_for_sdk(span.context.with_span(span.parent_id)))
-            context = trace.set_span_in_context(parent, context)
-        made = self._tracer.start_span(
+        return ReadableSpan(
             span.name,
-            context,
+            _for_sdk(span.context),
+            parent=None if span.parent_id is None else _for_sdk(span.context.with_span(span.parent_id)),
+            resource=self._resource,
             attributes={name: value for name, value in span.attributes.items() if value is not None},
             links=[trace.Link(_for_sdk(span.link))] if span.link else (),
+            status=_FAILED if span.failed else _UNSET,
             start_time=_nanoseconds(span.start),
+            # The clock may have stepped back meanwhile.
+            end_time=_nanoseconds(max(span.start, span.end)),
+            instrumentation_scope=_SCOPE,
         )
-        if span.failed:
-            made.set_status(trace.StatusCode.ERROR)
-        # The clock may have stepped back meanwhile.
-        made.end(_nanoseconds(max(span.start, span.end)))
-        return self._made
-
-    def generate_trace_id(self) -> int:
-        return int(self._span.context.trace_id, 16)
-
-    def generate_span_id(self) -> int:
-        return int(self._span.context.span_id, 16)
-
-    def on_end(self, span: ReadableSpan) -> None:
-        self._made = span
 
 
 def _for_sdk(context: Traceparent) -> trace.SpanContext:
