@@ -82,7 +82,7 @@ def test_a_collector_that_hangs_blocks_nobody_and_fills_no_memory(collector, spa
 
 
 def test_a_value_that_the_sdk_refuses_is_explained(collector, monkeypatch):
-    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "many")
+    monkeypatch.setenv("OTEL_PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER", "vault")
 
-    with pytest.raises(BadVariable, match="OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"):
+    with pytest.raises(BadVariable, match="'vault' not found"):
         exporter_to(collector)
