@@ -1,22 +1,34 @@
 """Direct access to a database, alongside the server's."""
 
+import hashlib
 import sqlite3
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import psycopg
 
 
 class Database:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, workspace="default"):
+        """`url` is that of the server, whichever the workspace."""
+        self.url, self.workspace = url, workspace
+        self.schema = f"taskward_ws_{workspace.replace('-', '_')}"
         self.kind = "sqlite" if url.startswith("sqlite") else "postgresql"
 
     def connect(self):
         """A driver's connection, in autocommit."""
         if self.kind == "sqlite":
-            path = self.url.removeprefix("sqlite:///")
-            return sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        return psycopg.connect(self.url, autocommit=True)
+            return sqlite3.connect(self.file, timeout=30, isolation_level=None, check_same_thread=False)
+        connection = psycopg.connect(self.url, autocommit=True)
+        if self.workspace != "default":
+            # Through a pooler this stays on the session, where the server must not trust it.
+            connection.execute(f"SET search_path = {self.schema}")
+        return connection
+
+    @property
+    def file(self):
+        path = self.url.removeprefix("sqlite:///")
+        return Path(path if self.workspace == "default" else f"{path}.workspaces/{self.workspace}.db")
 
     def sql(self, statement, *values):
         """Runs one statement, with `?` for each value, and returns its rows."""
@@ -35,11 +47,14 @@ class Database:
         """A barrier: no server writes until the block ends. What the block writes is then committed."""
         from taskward.storage.dialects import WRITE_LOCK
 
+        own = int.from_bytes(hashlib.sha256(self.schema.encode()).digest()[:8]) >> 1
         with closing(self.connect()) as connection:
             if self.kind == "sqlite":
                 connection.execute("BEGIN IMMEDIATE")
             else:
                 connection.execute("BEGIN")
-                connection.execute("SELECT pg_advisory_xact_lock(%s)", [WRITE_LOCK])
+                connection.execute(
+                    "SELECT pg_advisory_xact_lock(%s)", [WRITE_LOCK if self.workspace == "default" else own]
+                )
             yield connection
             connection.execute("COMMIT")

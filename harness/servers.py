@@ -1,6 +1,7 @@
 """Real server processes, and callers of them."""
 
 import atexit
+import copy
 import json
 import os
 import secrets
@@ -137,6 +138,7 @@ class Server:
         self._popen = forking.popen if fork else subprocess.Popen
         self.process = self.url = None
         self.port = 0
+        self.workspace_name = "default"
         self._callers = []
 
     def __enter__(self):
@@ -226,6 +228,16 @@ class Server:
         """Registers an identity, by default under a unique name, and returns its caller."""
         made = ok(self.admin.post("/v1/agents", json={"name": name or unique(kind), "kind": kind}), 201)
         return self.client(made["token"], made["name"])
+
+    def workspace(self, name=None, token=None):
+        """This server as one workspace's people see it. Without the `token` of its admin, that is made."""
+        name = name or unique("team")
+        token = token or ok(self.admin.post("/v1/workspaces", json={"name": name}), 201)["token"]
+        view = copy.copy(self)
+        view.workspace_name, view.admin_token, view.admin = name, token, self.client(token, "admin")
+        view.database = Database(self.database.url, name)
+        view.settings = self.settings | {"token": token}
+        return view
 
     def command(self, *arguments):
         """Runs `taskward` to its end, with this server's home and database."""

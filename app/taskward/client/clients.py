@@ -26,6 +26,7 @@ from taskward.client.routes.tasks import TaskRoutes
 from taskward.client.routes.teams import TeamRoutes
 from taskward.client.routes.transcripts import TranscriptRoutes
 from taskward.client.routes.work import DEFAULT_LEASE_SECONDS, ClaimOptions, WorkRoutes
+from taskward.client.routes.workspaces import WorkspaceRoutes
 
 
 class _Api(
@@ -45,6 +46,7 @@ class _Api(
     FileRoutes,
     BoardRoutes,
     LockRoutes,
+    WorkspaceRoutes,
     ABC,
 ):
     def __init__(

@@ -10,6 +10,8 @@ REPLY_BYTES = 16 * MIB
 LIGHT_BYTES = 16 * 1024
 # A transaction takes no more requests, or lines of an import, once they reach this size.
 GROUP_BYTES = 8 * MIB
+# A process has connections and readers for this many workspaces at their busiest, beside `default`.
+BUSY_WORKSPACES = 4
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a server process counts. No label ever holds a caller's text."""
+"""What a server process counts for one workspace. No label ever holds a caller's text."""
 
 from collections import Counter as Tally
 from collections.abc import Iterable, Sequence
@@ -35,9 +35,11 @@ MEASURED = {
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, *, of_process: bool = True) -> None:
+        """The process's memory and processor time depend on every workspace, so only `default` has them."""
         registry = self._registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
+        if of_process:
+            ProcessCollector(registry=registry)
         self._requests = Histogram(
             "taskward_request_seconds",
             "HTTP requests and their duration.",

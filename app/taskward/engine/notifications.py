@@ -7,6 +7,7 @@ send to it, and a call of Apprise can't be cancelled, so the lease is renewed in
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -48,6 +49,7 @@ class Notifier:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         if self._senders:
+            self._runtime.pace.longest_rest = _LONGEST_REST_SECONDS
             # Before the first request, which may close a run.
             with suppress(Unavailable):
                 await self._runtime.write(partial(notifications.register, ids=self.services))
@@ -79,13 +81,14 @@ class _Sender:
     async def run(self) -> None:
         waiters = self._runtime.waiters
         while True:
-            head = waiters.head
+            head, looked_at = waiters.head, time.monotonic()
             found = await self._round(hurry=False)
             rest = min(_REST_FACTOR * self._reading_took, _LONGEST_REST_SECONDS)
             await asyncio.sleep(max(_TICK_SECONDS, rest))
             for _ in range(_QUIET_TICKS - 1):
                 if found and found.after.due_at is None and waiters.head == head:
                     await asyncio.sleep(_TICK_SECONDS)
+            await self._runtime.pace.awake(since=looked_at)
 
     async def finish(self) -> None:
         """Tries once to send all that is known by now, unless the last try has just failed."""

@@ -14,7 +14,7 @@ log = structlog.get_logger()
 def keep_stored(database: Database, stopping: threading.Event) -> None:
     """Runs in a thread of its own. It takes the write lock only when there is something to store."""
     presence = database.presence
-    while not stopping.wait(min(1, presence.absent_after.total_seconds() / 8)):
+    while not stopping.wait(min(0.5, presence.absent_after.total_seconds() / 8)):
         try:
             with database.read() as tx:
                 now = tx.now

@@ -15,8 +15,10 @@ from taskward.calls.timer import Step, Timer, When
 from taskward.domain.clock_steps import ClockStep
 from taskward.domain.refusals import Unavailable
 from taskward.engine.sweeper import Sweeper
+from taskward.repository.outbox.tables import push_targets
 from taskward.services import clock_steps
 from taskward.services.maintenance import TIMERS
+from taskward.storage import due
 from taskward.storage.clock import uptime
 from taskward.storage.database import Database
 from taskward.storage.transaction import Ledger, Transaction
@@ -64,23 +66,28 @@ class TimerThread:
     def __init__(self, database: Database, schedule: Schedule, timers: Iterable[Timer] = TIMERS) -> None:
         self._database = database
         self._schedule = schedule
-        self._grace = Grace(database)
+        self.grace = Grace(database)
         self._timers = list(self._configured(timers))
         self._sweeper = Sweeper(database)
         self._swept_at = self._retried_at = -math.inf
         self._stepped = self._just_started = False
         database.on_clock_step = _follow_step
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="timers", daemon=True)
+        # When the last whole tick began.
+        self.ticked_at = -math.inf
 
-    def start(self, ledger: Ledger) -> None:
-        self._grace.is_over(ledger)
+    def started(self, ledger: Ledger) -> None:
+        """Call it once, when the process has begun to serve this store."""
+        self.grace.is_over(ledger)
         self._just_started = True
-        self._thread.start()
 
-    def stop(self, patience: float) -> None:
-        self._stopping.set()
-        self._thread.join(patience)
+    def next_due(self, tx: Transaction) -> datetime | None:
+        """When a timer or the outbox next has work. Timers that only tidy up don't count."""
+        exact = (each for each in self._timers if not each.age and isinstance(each.due, due.EachRow))
+        sweeps = self._schedule.sweep_seconds > 0
+        times = [(each.due.time, None) for each in exact if sweeps or each.when is not When.SWEEPING]
+        # A target that is overdue has no sender in this process.
+        return due.earliest(tx, [*times, (push_targets.c.due_at, tx.now)])
 
     def tick(self) -> Counter[str]:
         """Runs every timer that is due, and logs the counts if any did something."""
@@ -101,6 +108,7 @@ class TimerThread:
                 pass
         if sweeping:
             self._swept_at = started
+        self.ticked_at = started
         if total:
             log.info("swept", **total)
         return total
@@ -115,7 +123,7 @@ class TimerThread:
 
     def _choose(self, sweeping: bool, tx: Transaction) -> list[Timer]:
         self._stepped = tx.ledger.step is not None
-        in_force = {When.SWEEPING: sweeping, When.AFTER_GRACE: self._grace.is_over(tx.ledger)}
+        in_force = {When.SWEEPING: sweeping, When.AFTER_GRACE: self.grace.is_over(tx.ledger)}
         return [timer for timer in self._timers if in_force.get(timer.when, True) and timer.only_if(tx)]
 
     def _configured(self, timers: Iterable[Timer]) -> Iterator[Timer]:
@@ -129,9 +137,10 @@ class TimerThread:
 
     def _after_grace(self, step: Step, tx: Transaction, subject: str, cutoff: datetime) -> int:
         # Asked again under the lock, since the machine may have slept after the row was found.
-        return step(tx, subject, cutoff) if self._grace.is_over(tx.ledger) else 0
+        return step(tx, subject, cutoff) if self.grace.is_over(tx.ledger) else 0
 
-    def _run(self) -> None:
+    def run(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
         pause = min(_TICK_SECONDS, self._schedule.sweep_seconds or _TICK_SECONDS)
         failing = False
         while not self._stopping.is_set():

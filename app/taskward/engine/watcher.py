@@ -11,6 +11,7 @@ import structlog
 from taskward.domain.events import RoutedEvent
 from taskward.domain.refusals import Unavailable
 from taskward.engine.waiters import Waiters
+from taskward.engine.workspaces.pace import Pace
 from taskward.repository import events
 from taskward.repository.identity import directory
 from taskward.repository.transcripts import transcripts
@@ -62,10 +63,15 @@ class Watcher:
         else:
             self._advance(fresh)
 
-    async def follow(self) -> None:
+    def hear_of_commit(self) -> None:
+        if self._waiters:
+            self._nudged.set()
+
+    async def follow(self, pace: Pace) -> None:
         """Polls the head of the event log, often enough for databases that send no notifications."""
         failing = False
         while True:
+            await pace.awake()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await self._nudged.wait()
@@ -87,11 +93,11 @@ class Watcher:
                     log.info("database_back")
                 failing = False
 
-    async def listen(self) -> None:
+    async def listen(self, heard: Callable[[str], None]) -> None:
+        """Passes on the name of each workspace in which another process has committed."""
         while (commits := self._dialect.listen_for_commits()) is not None:
-            async for _ in commits:
-                if self._waiters:
-                    self._nudged.set()
+            async for workspace in commits:
+                heard(workspace)
             await asyncio.sleep(_RELISTEN_SECONDS)
 
     async def _catch_up(self) -> None:

@@ -13,6 +13,7 @@ from taskward.domain.limits import LIGHT_BYTES, MIB
 from taskward.domain.refusals import Unavailable
 from taskward.engine.backlog import Backlog, Entry
 from taskward.engine.metrics import Metrics
+from taskward.engine.workspaces.current import start_thread
 from taskward.storage.database import Database
 from taskward.storage.transaction import Transaction
 
@@ -29,6 +30,7 @@ _MAX_WAITING_BYTES = 48 * MIB
 _MAX_PROBES = 16
 _WATCH_SECONDS = 0.25
 _HOLD_SECONDS = 0.01
+_IDLE_SECONDS = 1
 
 
 class Writer:
@@ -51,8 +53,9 @@ class Writer:
         self._stalled = False
         self._holding: asyncio.TimerHandle | None = None
         self._watchdog: asyncio.TimerHandle | None = None
-        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
-        self._thread.start()
+        # There is a thread only while there is work, so that an idle workspace has none.
+        self._thread: threading.Thread | None = None
+        self._staffing = threading.Lock()
 
     def submit(self, job: Callable[[Transaction], R], size: int, items: int = 1) -> asyncio.Future[R]:
         """The future is set after the commit.
@@ -77,12 +80,16 @@ class Writer:
             self._watchdog = self._loop.call_later(_WATCH_SECONDS, self._watch)
         if not self._has_work.is_set():
             self._has_work.set()
+        with self._staffing:
+            if self._thread is None:
+                self._thread = start_thread("writer", self._database.dialect.workspace, self._run)
         return future
 
     async def stop(self, patience: float) -> None:
         self._stopping = True
         self._has_work.set()
-        await asyncio.to_thread(self._thread.join, patience)
+        if thread := self._thread:
+            await asyncio.to_thread(thread.join, patience)
 
     def _watch(self) -> None:
         """Fails requests that have waited too long.
@@ -101,11 +108,15 @@ class Writer:
         self._watchdog = self._loop.call_later(_WATCH_SECONDS, self._watch) if self._waiting else None
 
     def _run(self) -> None:
-        while self._arrivals or not self._stopping:
-            self._has_work.wait()
+        while True:
+            had_work = self._has_work.wait(_IDLE_SECONDS)
             self._has_work.clear()
             while self._gather():
                 self._commit(self._backlog.take())
+            with self._staffing:
+                if (self._stopping or not had_work) and not self._arrivals:
+                    self._thread = None
+                    return
 
     def _gather(self) -> bool:
         while self._arrivals:

@@ -41,7 +41,7 @@ def taking(call: Call[R], give_back: GiveBack[R]) -> Call[R]:
 
 
 class OpenCalls:
-    """This process's calls of `TOOLS`."""
+    """One workspace's calls of `TOOLS` in this process."""
 
     def __init__(self) -> None:
         self._open: dict[Cancellable, asyncio.Future[Response]] = {}

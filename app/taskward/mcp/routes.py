@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections import defaultdict
 from functools import partial
 from typing import Any, Final
 
@@ -35,7 +36,7 @@ def register(app: FastAPI) -> None:
     # The token is checked before the body is read, when the tool is not yet known. So the route names the
     # action that a turn's token keeps longest, and each tool and service then checks its own.
     app.state.actions[serve] = Action.REQUEST_COMPLETION
-    app.state.mcp_calls = cancellation.OpenCalls()
+    app.state.mcp_calls = defaultdict(cancellation.OpenCalls)
     for path in ("/mcp", "/mcp/"):
         add_fast_route(app, path, serve, _METHODS, before=[_use_json_rpc_errors, _check_origin])
 
@@ -64,7 +65,7 @@ async def serve(http: Authenticated) -> Response:
 
 
 async def _answer(http: RequestContext, message: Any) -> Response:
-    calls: cancellation.OpenCalls = http.request.app.state.mcp_calls
+    calls: cancellation.OpenCalls = http.request.app.state.mcp_calls[http.runtime.workspace]
     request_id, method, params = errors.id_in(message), _field(message, "method"), _field(message, "params")
     ask_sdk = partial(_ask_sdk, http, message, request_id)
     if method == "notifications/cancelled" and (cancelled := errors.id_in(params, "requestId")) is not None:

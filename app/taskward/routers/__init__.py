@@ -22,6 +22,7 @@ from taskward.routers import (
 from taskward.routers.notifications import receivers
 from taskward.routers.schedules import schedules
 from taskward.routers.table import Route
+from taskward.routers.workspaces import workspaces
 
 __all__ = ["ROUTES"]
 
@@ -46,5 +47,6 @@ ROUTES: list[Route] = [
     *teams.route,
     *schedules.route,
     *queues.route,
+    *workspaces.route,
     *health.route,
 ]

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
 from urllib.parse import urlsplit
@@ -22,6 +22,8 @@ from taskward.dashboard.sign_on.options import SignOnOptions
 from taskward.domain.refusals import Refusal
 from taskward.engine.notifications import Notifier
 from taskward.engine.runtime import Runtime
+from taskward.engine.timers import Schedule
+from taskward.engine.workspaces.host import Workspaces
 from taskward.mcp import routes as mcp_routes
 from taskward.routers import ROUTES
 from taskward.server import docs_page, openapi
@@ -43,28 +45,36 @@ def create_app(
     a2a: Options | None = None,
     *,
     sign_on: SignOnOptions | None = None,
-    notifier: Notifier | None = None,
+    notifier_for: Callable[[Runtime], Notifier] = Notifier,
+    schedule_of: Callable[[str], Schedule] | None = None,
 ) -> FastAPI:
+    """`runtime` is that of the workspace `default`. The two functions are asked for each workspace."""
     a2a = a2a or Options()
-    notifier = notifier or Notifier(runtime)
+    notifiers: dict[Runtime, Notifier] = {}
 
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with runtime.running(), notifier.running():
-            pushing = asyncio.create_task(Pusher(runtime, a2a.push_allow).run())
-            yield
+    async def sending(its: Runtime) -> AsyncIterator[None]:
+        notifiers[its] = notifier_for(its)
+        pushing = asyncio.create_task(Pusher(its, a2a.push_allow).run())
+        try:
+            async with notifiers[its].running():
+                yield
+        finally:
             pushing.cancel()
+            del notifiers[its]
 
+    workspaces = Workspaces(runtime, sending, schedule_of)
     app = FastAPI(
         title="Taskward",
-        lifespan=lifespan,
+        lifespan=lambda app: workspaces.running(),
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         telemetry=_NO_TELEMETRY,
     )
     app.state.runtime = runtime
-    app.state.notifier = notifier
+    app.state.workspaces = workspaces
+    app.state.notifiers = notifiers
     app.state.actions = {route.endpoint: route.action for route in ROUTES}
     app.openapi = cache(openapi.document)  # type: ignore[method-assign]
     for route in ROUTES:

@@ -10,6 +10,9 @@ from typing import Any, TextIO, cast
 import structlog
 from structlog.typing import EventDict, Processor
 
+from taskward.engine.workspaces.current import WORKSPACE
+from taskward.wire.workspaces.names import DEFAULT
+
 
 class _BestEffortStderr(io.TextIOBase):
     """Writes to standard error and ignores failures, so that a full disk does not crash the caller."""
@@ -31,6 +34,7 @@ def configure(level: str, style: str | None) -> None:
     steps: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
+        _name_workspace,
         _describe_exception,
     ]
     stream = cast(TextIO, _BestEffortStderr())
@@ -43,6 +47,12 @@ def configure(level: str, style: str | None) -> None:
     handler = logging.StreamHandler(stream)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=steps))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+
+
+def _name_workspace(logger: Any, method: str, line: EventDict) -> EventDict:
+    if (workspace := WORKSPACE.get()) != DEFAULT:
+        line.setdefault("workspace", workspace)
+    return line
 
 
 def _describe_exception(logger: Any, method: str, line: EventDict) -> EventDict:

@@ -14,6 +14,7 @@ from taskward.engine.metrics import Metrics
 from taskward.web.bodies import ROOM, give_back_room
 from taskward.web.paths import routable
 from taskward.web.problems import REFUSE_WITH, problem_reply
+from taskward.web.workspaces import METRICS
 from taskward.wire import Code
 
 log = structlog.get_logger()
@@ -56,7 +57,7 @@ class RequestMiddleware:
                 raise
             refusal = self._refusal(error)
             if status == _NO_REPLY:
-                self._metrics.observe_problem(refusal.code)
+                scope.get(METRICS, self._metrics).observe_problem(refusal.code)
                 await scope.get(REFUSE_WITH, problem_reply)(refusal)(scope, receive, send_noting_status)
         finally:
             give_back_room(scope)
@@ -64,7 +65,7 @@ class RequestMiddleware:
             route = getattr(scope.get("route"), "path_format", "other")
             method = scope["method"] if scope["method"] in _METHODS else "other"
             seconds = time.perf_counter() - started
-            self._metrics.observe_request(method, route, status, seconds)
+            scope.get(METRICS, self._metrics).observe_request(method, route, status, seconds)
             if self._log_requests:
                 log.debug("request", method=method, route=route, status=status, ms=round(seconds * 1000, 1))
 

@@ -21,6 +21,7 @@ from taskward.domain.identity.caller import Caller, token_hash
 from taskward.domain.names import ADMIN
 from taskward.engine.notifications import Notifier
 from taskward.engine.runtime import Runtime
+from taskward.engine.workspaces.host import Workspaces
 from taskward.home import Home, write_line
 from taskward.server.app import create_app
 from taskward.server.connections import Connection
@@ -69,6 +70,7 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._runtime, self._url = runtime, url
+        self._workspaces: Workspaces = app.state.workspaces
         self._collector = Collector()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -92,7 +94,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Long polls answer now and streams end, so that only short requests are left to drain.
-        self._runtime.waiters.close()
+        self._workspaces.end_waiting()
         await asyncio.sleep(0)
         await super().shutdown(sockets)
         log.info("stopped")
@@ -132,8 +134,13 @@ def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") 
     with _listen(host, port) as listener:
         if sys.stderr.isatty():
             _print_dashboard_link(database, admin_token, runtime.public_url or _local_url(listener))
-        notifier = Notifier(runtime, receivers, _local_url(listener))
-        app = create_app(runtime, settings.a2a_options(), sign_on=settings.sign_on(), notifier=notifier)
+
+        def notifier_for(its: Runtime) -> Notifier:
+            return Notifier(its, receivers if its is runtime else (), _local_url(listener))
+
+        app = create_app(
+            runtime, settings.a2a_options(), sign_on=settings.sign_on(), notifier_for=notifier_for
+        )
         _Server(app, runtime, _local_url(listener), descriptors).run([listener])
     database.close()
 

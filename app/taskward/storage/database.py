@@ -17,7 +17,7 @@ from taskward.domain.identity.presence import ABSENT_SECONDS, Presence
 from taskward.domain.limits import Limits
 from taskward.domain.refusals import Unavailable
 from taskward.storage.clock import StepDetector
-from taskward.storage.dialects import URL_SETTING, dialect_for
+from taskward.storage.dialects import URL_SETTING, Dialect, dialect_for
 from taskward.storage.errors import Busy, Overtaken
 from taskward.storage.transaction import Transaction
 from taskward.wire.traces.spans import Sampler
@@ -28,6 +28,7 @@ log = structlog.get_logger()
 _TIMED_OUT = ("55P03", "57014")
 # What PostgreSQL reports when a file cannot grow, unless the reason is plainly a lack of space.
 _INTERNAL_ERROR = "XX000"
+_NO_SUCH_TABLE = "42P01"
 # After a sign of another writer, writes take the lock first for this long.
 _SHARED_SECONDS = 2
 
@@ -35,7 +36,7 @@ _SHARED_SECONDS = 2
 class Database:
     def __init__(
         self,
-        url: str | Path,
+        url: str | Path | Dialect,
         *,
         pool_size: int = 10,
         lock_timeout: float = 5,
@@ -45,11 +46,13 @@ class Database:
         named: str = URL_SETTING,
     ) -> None:
         """With `reads_only`, the database may be a standby. An error in `url` calls it `named`."""
-        self.dialect = dialect_for(url, lock_timeout, reads_only=reads_only, named=named)
+        if not isinstance(url, Dialect):
+            url = dialect_for(url, lock_timeout, reads_only=reads_only, named=named)
+        self.dialect = url
         self.limits = limits or Limits()
         self.presence = Presence(time.time, absent_seconds)
         self.pool_size = pool_size
-        self.engine = self.dialect.engine(
+        self.engine = self.dialect.pool(
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
             pool_size=pool_size,
@@ -67,7 +70,10 @@ class Database:
         self.on_clock_step: Callable[[Transaction, ClockStep], None] | None = None
         # Set by a process that exports spans. Without it, writes begin no trace and note no span.
         self.sampler: Sampler | None = None
+        # Called before each request in a transaction, on its thread. It may pause for another workspace.
+        self.give_way: Callable[[], None] = lambda: None
         self._steps = StepDetector()
+        self._has_connected = False
         # Only for fairness among this process's threads. The database's lock is what makes writes safe.
         self._write_mutex = threading.Lock()
         self._writer: sa.Connection | None = None
@@ -76,6 +82,21 @@ class Database:
         self._own_head: int | None = None
         self._shared_at = -math.inf
         self._directory: tuple[int, dict[Any, Any]] = (-1, {})
+
+    def for_workspace(self, name: str) -> "Database":
+        """The store of a workspace, with the same settings. Ask that of `default`, and close it last."""
+        if name == self.dialect.workspace:
+            return self
+        if not self._has_connected:
+            with self.connect(self.dialect.begin_read):
+                pass
+        return Database(
+            self.dialect.for_workspace(name),
+            pool_size=self.pool_size,
+            lock_timeout=self.dialect.lock_timeout,
+            limits=self.limits,
+            absent_seconds=self.presence.absent_after.total_seconds(),
+        )
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -121,6 +142,8 @@ class Database:
                 if stepped:
                     self._steps.followed(tx.ledger.reading)
             self.commits += 1
+            if not self.dialect.may_keep_writer(self.engine):
+                self._drop_writer()
             self._own_head = tx.ledger.head + len(tx.effects.events)
             try:
                 self.on_commit(tx)
@@ -147,12 +170,16 @@ class Database:
             finally:
                 self._write_mutex.release()
 
+    def holds_connections(self) -> bool:
+        return self._writer is not None or self.dialect.holds_connections(self.engine)
+
     def close(self) -> None:
+        """It connects again if it is used afterwards."""
         # If the writer is still busy, it hangs on the database, and closing its connection would hang too.
         if self._write_mutex.acquire(blocking=False):
             self._drop_writer()
             self._write_mutex.release()
-        self.engine.dispose()
+        self.dialect.close_pool(self.engine)
 
     def _transaction(self, connection: sa.Connection, *, writable: bool) -> Transaction:
         return Transaction(
@@ -164,13 +191,14 @@ class Database:
             self._steps,
             writable=writable,
             sampler=self.sampler,
+            give_way=self.give_way,
         )
 
     def _commit(self, tx: Transaction) -> None:
         connection = tx.buffer.connection
         is_news = bool(tx.effects.events or tx.effects.transcripts) or tx.directory_changed
         try:
-            self.dialect.commit(connection, wake_others=is_news)
+            self.dialect.commit_with_pulse(connection, wake_others=is_news)
         except Exception as error:
             self.outages += 1
             known = _outage(error) if isinstance(error, sa.exc.SQLAlchemyError) else None
@@ -208,7 +236,7 @@ class Database:
         if writer is not None:
             # Its rollback fails if the connection has broken, which must not hide why the write failed.
             with suppress(sa.exc.DBAPIError):
-                writer.close()
+                self.dialect.put_back_writer(writer)
 
     @contextmanager
     def _outages_noted(self) -> Iterator[None]:
@@ -243,6 +271,7 @@ class Database:
                 self.outages += 1
                 return self._begin(connect, begin, retry=False)
             raise
+        self._has_connected = True
         return connection
 
 
@@ -259,7 +288,7 @@ def _outage(error: sa.exc.SQLAlchemyError) -> str | None:
     if isinstance(error, sa.exc.DBAPIError) and (
         isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
         or error.connection_invalidated
-        or getattr(error.orig, "sqlstate", None) == _INTERNAL_ERROR
+        or getattr(error.orig, "sqlstate", None) in (_INTERNAL_ERROR, _NO_SUCH_TABLE)
         or getattr(error.orig, "sqlite_errorname", None) in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
     ):
         # Later lines may quote the statement's values.

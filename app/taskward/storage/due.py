@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from taskward.storage.conditions import Condition
 from taskward.storage.paging import fitting
 from taskward.storage.transaction import Transaction
-from taskward.storage.values import micros
+from taskward.storage.values import micros, moment
 
 BATCH = 200
 _NO_SIZE = sa.literal_column("0", sa.BigInteger)
@@ -51,6 +51,16 @@ def all_waiting(tx: Transaction, rows: EachRow) -> list[str]:
     """The id of every row that has a time set, due or not."""
     time = rows.time
     return [row.id for row in tx.query(sa.select(time.table.c.id).where(time.is_not(None)).order_by(time))]
+
+
+def earliest(tx: Transaction, times: Collection[tuple[sa.Column[Any], datetime | None]]) -> datetime | None:
+    """The first of the times in these indexed columns. Each may come with a moment that it must be after."""
+    firsts = (
+        sa.select(sa.func.min(time).label("at")).where(time > micros(after) if after else time.is_not(None))
+        for time, after in times
+    )
+    found = [row.at for row in tx.query(sa.union_all(*firsts)) if row.at is not None]
+    return moment(min(found)) if found else None
 
 
 @cache

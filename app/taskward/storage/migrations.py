@@ -1,5 +1,6 @@
 """Brings a database to this release's schema, or refuses it."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
@@ -15,16 +16,33 @@ from taskward.storage.errors import Busy, DatabaseRefused
 log = structlog.get_logger()
 
 # The newest migration. It is named here so that a current database never pays for importing Alembic.
-HEAD = "0015"
+HEAD = "0016"
 VERSION_TABLE = "taskward_version"
 # Follows the revision of a copy's target until the copy is whole. No release starts on such a revision.
 COPYING = " copying"
 _VERSION = sa.table(VERSION_TABLE, sa.column("version_num", sa.Text))
+# Alembic keeps the running migration in module globals.
+_ALEMBIC = threading.Lock()
 
 
 def migrate(database: Database) -> None:
     """Migrates under the write lock, all or nothing, so any number of processes may start at once."""
     when_free(partial(_migrate, database))
+
+
+def create_store(database: Database) -> None:
+    """Makes a workspace's schema or file, with its tables. It can be repeated."""
+    dialect = database.dialect
+    dialect.create_store(partial(database.connect, dialect.begin_write))
+    _migrate(database)
+
+
+def migrate_workspace(database: Database) -> None:
+    """A store that has lost its tables is refused. Empty ones would hide the loss."""
+    with database.connect(database.dialect.begin_read) as connection:
+        if known_revision(database.dialect, connection) is None:
+            raise DatabaseRefused(f"There are no tables in {database.dialect.location}. Restore a backup.")
+    _migrate(database)
 
 
 def when_free(step: Callable[[], object]) -> None:
@@ -93,7 +111,8 @@ def upgrade(dialect: Dialect, connection: sa.Connection, revision: str) -> None:
     config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
     config.attributes.update(connection=connection, version_table=VERSION_TABLE)
     try:
-        command.upgrade(config, revision)
+        with _ALEMBIC:
+            command.upgrade(config, revision)
     except sa.exc.DBAPIError as error:
         if is_busy(error):
             raise

@@ -68,7 +68,10 @@ class Transaction:
         *,
         writable: bool,
         sampler: Sampler | None = None,
+        give_way: Callable[[], None] = lambda: None,
     ) -> None:
+        self.workspace = dialect.workspace
+        self._give_way = give_way
         self.dialect = dialect
         self.limits = limits
         self.presence = presence
@@ -154,6 +157,14 @@ class Transaction:
         for step in (1, -1):
             self.execute(tables.ledger.update().values(pruned_through=tables.ledger.c.pruned_through + step))
 
+    def store_of(self, workspace: str) -> str | None:
+        """Where a workspace's schema or file is, if there is one."""
+        dialect = self.dialect.for_workspace(workspace)
+        return dialect.location if dialect.store_exists(self.buffer.connection) else None
+
+    def pulses(self, workspaces: Collection[str]) -> Mapping[str, int]:
+        return self.dialect.pulses(self.buffer.connection, workspaces)
+
     def lift_time_limits(self) -> None:
         self.dialect.lift_time_limits(self.buffer.connection)
 
@@ -177,6 +188,7 @@ class Transaction:
 
         When one attempt starts inside another, as a batch's item does, the outer one's writes so far stay.
         """
+        self._give_way()
         outer, self.buffer.in_request = self.buffer.in_request, True
         self.keep_even_if_refused()
         self.buffer.send_ahead()

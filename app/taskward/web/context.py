@@ -22,6 +22,7 @@ from taskward.web import heavy_work, idempotency
 from taskward.web.bodies import BodyReader, give_back_room
 from taskward.web.origins import server_url
 from taskward.web.queries import parse_query
+from taskward.web.workspaces import METRICS
 from taskward.wire.traces.traceparent import Traceparent
 
 P = ParamSpec("P")
@@ -52,6 +53,7 @@ class RequestContext:
         self._key_suffix = ""
         self._call: Call[Any] | None = None
         runtime.database.presence.arrived(caller)
+        request.scope[METRICS] = runtime.metrics
         if b"traceparent" in headers:
             # W3C counts a header that is sent twice as invalid.
             sent = [value for name, value in request.scope["headers"] if name == b"traceparent"]

@@ -76,6 +76,7 @@ from taskward.wire.tasks import (
 )
 from taskward.wire.teams import Team
 from taskward.wire.transcripts import TranscriptEntry, TranscriptPage
+from taskward.wire.workspaces.workspaces import Workspace, WorkspaceAccess
 
 __all__ = [
     "AUTHORITY",
@@ -167,6 +168,8 @@ __all__ = [
     "Usage",
     "UsageTotal",
     "Wake",
+    "Workspace",
+    "WorkspaceAccess",
     "decode",
     "is_evidence",
     "output_sha256",

@@ -6,6 +6,7 @@ from taskward.dashboard.browser_sessions import SignedIn
 from taskward.dashboard.pages.frame import render
 from taskward.services import notifications
 from taskward.services.dashboard import activity, needs, overview, short_ids, teams
+from taskward.web.workspaces import notifier_of
 
 router = APIRouter(include_in_schema=False)
 
@@ -18,7 +19,9 @@ async def home(session: SignedIn) -> Response:
         session,
         "home",
         needs=needs.needs.bind(me, run_id, query.get("cursor") or None),
-        failing=notifications.failing.bind(me, session.http.request.app.state.notifier.services),
+        failing=notifications.failing.bind(
+            me, notifier_of(session.http.request, session.http.runtime).services
+        ),
         run_id=run_id,
         overview=overview.overview.bind(me),
         teams=teams.teams.bind(me),

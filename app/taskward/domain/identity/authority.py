@@ -17,6 +17,7 @@ class Action(Enum):
     READ_SELF = "read your own identity"
     READ_AGENTS = "read identities"
     MANAGE_AGENTS = "manage identities and tokens"
+    MANAGE_WORKSPACES = "manage workspaces"
     READ_QUEUES = "read queues"
     MANAGE_QUEUES = "set a queue's defaults"
     READ_TASK = "read a task"

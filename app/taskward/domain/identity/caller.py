@@ -13,6 +13,7 @@ from taskward.domain.spending.money import Dollars
 from taskward.wire import Kind
 from taskward.wire.shapes import Shape
 from taskward.wire.traces.traceparent import Traceparent
+from taskward.wire.workspaces.names import DEFAULT, marked
 
 TOKEN_PREFIX: Final = "tw_"
 
@@ -53,8 +54,8 @@ class Caller:
         return self.kind is not Kind.AGENT
 
 
-def new_token() -> str:
-    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+def new_token(workspace: str = DEFAULT) -> str:
+    return marked(TOKEN_PREFIX + secrets.token_urlsafe(32), workspace)
 
 
 def token_hash(token: bytes) -> str:

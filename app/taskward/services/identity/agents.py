@@ -22,6 +22,7 @@ from taskward.services.identity import secrets
 from taskward.services.tasks import endings
 from taskward.storage.transaction import Transaction
 from taskward.wire import Code, Intent, Kind
+from taskward.wire.workspaces.names import DEFAULT
 
 WithToken = TypeVar("WithToken", wire.RegisteredAgent, wire.IssuedToken)
 
@@ -82,7 +83,8 @@ def _with_spending(tx: Transaction, agent: wire.Agent, request: NewAgent | Agent
 def disable(tx: Transaction, caller: Caller, name: str) -> None:
     agent = access.load_agent(tx, name)
     if agent.name == names.ADMIN:
-        raise Refusal(Code.FORBIDDEN, "`admin` is built in. To shut it out, change TASKWARD_ADMIN_TOKEN.")
+        way = "change TASKWARD_ADMIN_TOKEN" if tx.workspace == DEFAULT else "revoke its tokens"
+        raise Refusal(Code.FORBIDDEN, f"`admin` is built in. To shut it out, {way}.")
     directory.disable_agent(tx, agent.name)
     # Its processes may run on, so each task gets a receipt, and each lock stays until its lease ends.
     request = HandoffRequest(action="reassign", reason=f"`{agent.name}` was disabled.")
@@ -169,6 +171,6 @@ def ensure_admin(tx: Transaction) -> None:
 
 
 def _issue(tx: Transaction, agent: wire.Agent) -> wire.IssuedToken:
-    token = wire.IssuedToken(new_id(tx.now), agent.name, tx.now, new_token())
+    token = wire.IssuedToken(new_id(tx.now), agent.name, tx.now, new_token(tx.workspace))
     directory.add_token(tx, token, token_hash(token.token.encode()))
     return token

@@ -12,14 +12,14 @@ from taskward.wire import Code
 
 
 def issue_narrow(tx: Transaction, issuer: Caller, token_id: str, grant: TaskGrant | TurnGrant) -> str:
-    secret = new_token()
+    secret = new_token(tx.workspace)
     directory.add_narrow_token(tx, token_id, token_hash(secret.encode()), issuer, grant)
     return secret
 
 
 def issue_again(tx: Transaction, token_id: str, new_id: str) -> str:
     """For a repeated request. The first secret was not stored, so it is replaced with a new one."""
-    secret = new_token()
+    secret = new_token(tx.workspace)
     if not directory.replace_secret(tx, token_id, token_hash(secret.encode()), new_id):
         raise Refusal(
             Code.FENCED, "The token that this request issued was revoked. Ask again with a new key."

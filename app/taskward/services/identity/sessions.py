@@ -10,6 +10,7 @@ from taskward.domain.identity.caller import Caller, token_hash
 from taskward.domain.identity.people import Person
 from taskward.repository.identity import sessions
 from taskward.storage.transaction import Transaction
+from taskward.wire.workspaces.names import marked
 
 LINK_LIFE = timedelta(minutes=10)
 SESSION_LIFE = timedelta(days=30)
@@ -50,6 +51,6 @@ def end(tx: Transaction, secret: str) -> None:
 
 
 def _add(tx: Transaction, token_digest: str, life: timedelta, *, is_link: bool) -> str:
-    secret = secrets.token_urlsafe(32)
+    secret = marked(secrets.token_urlsafe(32), tx.workspace)
     sessions.add(tx, token_hash(secret.encode()), token_digest, tx.now + life, is_link=is_link)
     return secret

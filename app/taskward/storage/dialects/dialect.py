@@ -1,7 +1,8 @@
 """What the repository asks of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql.elements import ColumnElement
 
 from taskward.storage.errors import DatabaseRefused
+from taskward.wire.workspaces.names import DEFAULT
 
 Row = dict[str, Any]
 Matching = tuple[sa.FromClause, ColumnElement[bool], ColumnElement[int]]
@@ -24,6 +26,9 @@ class Dialect(ABC):
     can_lock_late = False
     # A row with a longer text is written alone, and not as JSON.
     long_text = 256 * 1024
+    workspace: str = DEFAULT
+    # How often a process asks for `pulses`.
+    pulse_seconds = 0.25
 
     def __init__(self, lock_timeout: float) -> None:
         self.lock_timeout = lock_timeout
@@ -44,6 +49,32 @@ class Dialect(ABC):
 
     @abstractmethod
     def engine(self, **options: Any) -> sa.Engine: ...
+
+    def pool(self, **options: Any) -> sa.Engine:
+        """The engine of a `Database`. Workspaces may share it, or parts of it."""
+        return self.engine(**options)
+
+    def holds_connections(self, pool: sa.Engine) -> bool:
+        """Whether `close_pool` would close any."""
+        return isinstance(pool.pool, sa.QueuePool) and pool.pool.checkedin() > 0
+
+    def close_pool(self, pool: sa.Engine) -> None:
+        pool.dispose()
+
+    @abstractmethod
+    def for_workspace(self, name: str) -> "Dialect":
+        """The store of another workspace. Ask that of `default`, once it has connected."""
+
+    @abstractmethod
+    def store_exists(self, connection: sa.Connection) -> bool:
+        """Whether this workspace has a schema or a file. The connection may be any workspace's."""
+
+    def create_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:  # noqa: B027
+        """Makes a workspace's empty schema or file, unless it is there. `connect` takes the write lock."""
+
+    @abstractmethod
+    def pulses(self, connection: sa.Connection, names: Collection[str]) -> Mapping[str, int]:
+        """For each workspace, a number that changes with its commits, in any process. It opens none."""
 
     @abstractmethod
     def begin_read(self, connection: sa.Connection) -> None:
@@ -67,8 +98,19 @@ class Dialect(ABC):
     def commit(self, connection: sa.Connection, *, wake_others: bool) -> None:
         connection.exec_driver_sql("COMMIT")
 
+    def commit_with_pulse(self, connection: sa.Connection, *, wake_others: bool) -> None:
+        """Commits a `Transaction`. A migration and a copy use `commit`."""
+        self.commit(connection, wake_others=wake_others)
+
     def set_up_writer(self, connection: sa.Connection) -> None:  # noqa: B027
         """Sets up the connection that makes all of a process's writes."""
+
+    def may_keep_writer(self, pool: sa.Engine) -> bool:
+        """Whether that connection may stay out of the pool between writes."""
+        return True
+
+    def put_back_writer(self, connection: sa.Connection) -> None:
+        connection.close()
 
     @abstractmethod
     def row_columns(self, columns: Sequence[sa.Column[Any]], parameter: str) -> Columns:
@@ -93,8 +135,8 @@ class Dialect(ABC):
         """Where to select from, the condition that a row holds the needle, and the column to order by."""
         return search, search.c.text.contains(needle, autoescape=True), search.c.seq
 
-    def listen_for_commits(self) -> AsyncIterator[None] | None:
-        """Yields soon after other processes' commits, where the database can tell."""
+    def listen_for_commits(self) -> AsyncIterator[str] | None:
+        """Yields the workspace's name soon after another process commits, where the database can tell."""
         return None
 
     def should_shrink(self, connection: sa.Connection) -> bool:

@@ -1,7 +1,8 @@
 """PostgreSQL: any number of replicas, straight or through a pooler."""
 
+import secrets
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
@@ -9,18 +10,20 @@ import sqlalchemy as sa
 import structlog
 from sqlalchemy.dialects import postgresql
 
-from taskward.domain.limits import MIB
+from taskward.domain.limits import BUSY_WORKSPACES, MIB
 from taskward.storage.dialects.dialect import Columns, Dialect, RowsToWrite
 from taskward.storage.dialects.expressions import JsonDocument
 from taskward.storage.dialects.postgresql_address import Options, describe
 from taskward.storage.dialects.postgresql_primary import PrimaryFinder
 from taskward.storage.errors import DatabaseRefused
 from taskward.storage.values import json_text
+from taskward.wire.workspaces.names import DEFAULT
 
 log = structlog.get_logger()
 
 WRITE_LOCK: Final = int.from_bytes(b"taskward")
-_CHANNEL: Final = "taskward"
+SCHEMA_PREFIX: Final = "taskward_ws_"
+CHANNEL: Final = "taskward"
 _STATEMENT_TIMEOUT_SECONDS: Final = 30
 _PLAN_SECONDS: Final = 2
 _LISTEN_CHECK_SECONDS: Final = 1
@@ -32,7 +35,7 @@ _END_FROZEN_HOLDER: Final = sa.text(
     " AND state = 'active' AND wait_event IN ('ClientWrite', 'ClientRead')"
     " AND state_change < clock_timestamp() - :patience * interval '1 millisecond'"
     " AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
-    f" AND classid = {WRITE_LOCK >> 32} AND objid = {WRITE_LOCK & 0xFFFFFFFF})"
+    " AND (classid::bigint << 32) + objid::bigint = :lock)"
 )
 # Ids are given in order. If this transaction gets the first that its snapshot could not see, no other in the
 # whole cluster has written since. The lock comes first, so that none can slip in after the comparison.
@@ -43,6 +46,14 @@ _LOCK_UNLESS_OVERTAKEN: Final = (
 # The usual method takes a second for the largest result. This one takes a tenth, where the server has it.
 _HAS_LZ4: Final = sa.text(
     "SELECT count(*) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+)
+# Behind a pooler, another client may have left a workspace's schema on the path of this session.
+_FORGET_A_WORKSPACE: Final = (
+    f"SELECT set_config('search_path', NULL, true) WHERE current_setting('search_path') ~ '{SCHEMA_PREFIX}'"
+)
+_PATH_AND_HOME: Final = (
+    "SELECT quote_literal(current_setting('search_path')), coalesce((SELECT relnamespace::regnamespace::text"
+    " FROM pg_class WHERE oid = to_regclass('taskward_version')), quote_ident(current_schema()), 'public')"
 )
 _LOCK_TIMED_OUT: Final = "55P03", "57014"
 
@@ -62,12 +73,22 @@ class Postgresql(Dialect):
         self._planned_at = time.monotonic()
         self._writer_pid: int | None = None
         self._compression = ""
-        wait = max(1, round(lock_timeout * 1000))
+        self._wait = max(1, round(lock_timeout * 1000))
         # The lock of a frozen replica is released before the replicas that wait for it give up.
-        self._patience = max(1000, wait * 4 // 5)
+        self._patience = max(1000, self._wait * 4 // 5)
+        self.lock = WRITE_LOCK
+        # The schema of the workspace `default`, quoted. The first connection finds it.
+        self.home: str | None = None
+        # Tells this process's notifications from those of the others.
+        self.sender = secrets.token_hex(4)
+        self._shared_pool: sa.Engine | None = None
+
+    def _use_path(self, path: str) -> None:
+        """Takes a quoted `search_path`. Each transaction sets it, since a pooled session may have any."""
         limits = (
-            f"SET LOCAL statement_timeout = {max(wait, _STATEMENT_TIMEOUT_SECONDS * 1000)};"
-            f"SET LOCAL lock_timeout = {wait}; SET LOCAL jit = off;"
+            f"SET LOCAL statement_timeout = {max(self._wait, _STATEMENT_TIMEOUT_SECONDS * 1000)};"
+            f"SET LOCAL lock_timeout = {self._wait}; SET LOCAL jit = off;"
+            f"SELECT set_config('search_path', {path.replace('%', '%%')}, true);"
         )
         self._begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limits}"
         for_writes = (
@@ -79,7 +100,7 @@ class Postgresql(Dialect):
             " WHERE current_setting('synchronous_commit') = 'off';"
         )
         self._begin_write = (
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; {for_writes} SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {for_writes} SELECT pg_advisory_xact_lock({self.lock})"
         )
         self._begin_unlocked = f"BEGIN ISOLATION LEVEL REPEATABLE READ; {for_writes}"
 
@@ -112,6 +133,12 @@ class Postgresql(Dialect):
                 raise DatabaseRefused(f"{self.location} is encoded as {encoding}. Create it with UTF8.")
             # Behind PgBouncer, notifications stray onto pooled connections, and would pile up unread.
             connection.add_notify_handler(lambda notification: None)
+            if self.home is None:
+                with connection.transaction(force_rollback=True):
+                    connection.execute(_FORGET_A_WORKSPACE)
+                    path, home = connection.execute(_PATH_AND_HOME).fetchone()
+                self._use_path(path)
+                self.home = home
 
         @sa.event.listens_for(engine, "checkin")
         def _keep_only_if_writable(connection: Any, record: Any) -> None:
@@ -120,6 +147,29 @@ class Postgresql(Dialect):
                 record.invalidate()
 
         return engine
+
+    def shared_pool(self, *, pool_size: int, **options: Any) -> sa.Engine:
+        """The one pool of all the other workspaces. It grows only while several are busy at once."""
+        if self._shared_pool is None:
+            options["max_overflow"] = (BUSY_WORKSPACES - 1) * pool_size
+            self._shared_pool = self.engine(pool_size=pool_size, **options)
+        return self._shared_pool
+
+    def close_pool(self, pool: sa.Engine) -> None:
+        for each in filter(None, (pool, self._shared_pool)):
+            each.dispose()
+
+    def for_workspace(self, name: str) -> Dialect:
+        from taskward.storage.dialects.postgresql_workspace import WorkspaceSchema
+
+        return WorkspaceSchema(self, name)
+
+    def store_exists(self, connection: sa.Connection) -> bool:
+        return True
+
+    def pulses(self, connection: sa.Connection, names: Collection[str]) -> Mapping[str, int]:
+        rows = connection.exec_driver_sql("SELECT name, commits FROM workspace_pulses")
+        return {row.name: row.commits for row in rows}
 
     def begin_read(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(self._begin_read)
@@ -150,7 +200,9 @@ class Postgresql(Dialect):
         """Says whether there was one. Its transaction, of which no caller has heard, is rolled back."""
         connection.exec_driver_sql("ROLLBACK")
         try:
-            ended = bool(connection.scalar(_END_FROZEN_HOLDER, {"patience": self._patience}))
+            ended = bool(
+                connection.scalar(_END_FROZEN_HOLDER, {"patience": self._patience, "lock": self.lock})
+            )
         except sa.exc.ProgrammingError:
             # This role is denied the function, or the views.
             return False
@@ -174,7 +226,7 @@ class Postgresql(Dialect):
         )
 
     def commit(self, connection: sa.Connection, *, wake_others: bool) -> None:
-        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}; COMMIT" if wake_others else "COMMIT")
+        connection.exec_driver_sql(f"NOTIFY {CHANNEL}; COMMIT" if wake_others else "COMMIT")
 
     def insert(self, table: sa.Table) -> Any:
         return postgresql.insert(table)
@@ -224,19 +276,20 @@ class Postgresql(Dialect):
             execution_options={"no_parameters": True},
         )
 
-    async def listen_for_commits(self) -> AsyncIterator[None]:
+    async def listen_for_commits(self) -> AsyncIterator[str]:
         """Ends when the other connections are given up, so that it follows them to a new primary."""
         import psycopg
 
         disconnects, options = self.disconnects, self._primary.chosen or self._options
         try:
             async with await psycopg.AsyncConnection.connect(autocommit=True, **options) as connection:
-                await connection.execute(f"LISTEN {_CHANNEL}")
+                await connection.execute(f"LISTEN {CHANNEL}")
                 self._listen_failing = False
                 while disconnects == self.disconnects and not _is_read_only(connection):
                     async for notification in connection.notifies(timeout=_LISTEN_CHECK_SECONDS):
-                        if notification.pid != self._writer_pid:
-                            yield
+                        workspace, _, sender = notification.payload.partition(" ")
+                        if notification.pid != self._writer_pid and sender != self.sender:
+                            yield workspace or DEFAULT
         except psycopg.Error as error:
             if not self._listen_failing:
                 detail = "Until it is back, other replicas' commits are noticed a little later."

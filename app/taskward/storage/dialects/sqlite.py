@@ -1,14 +1,17 @@
 """SQLite: one file, which any number of processes on one machine may share."""
 
+import os
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.util import LRUCache
 
 from taskward.domain.refusals import Unavailable
 from taskward.storage.dialects.dialect import Columns, Dialect, Matching, RowsToWrite
@@ -18,9 +21,14 @@ from taskward.storage.values import json_text
 
 
 class Sqlite(Dialect):
+    # It takes a call of the system for each workspace, and a second process on the files is rare.
+    pulse_seconds = 1
+
     def __init__(self, path: Path, lock_timeout: float) -> None:
         super().__init__(lock_timeout)
         self._file = SqliteFile(path.expanduser().absolute(), lock_timeout)
+        self._pool: sa.Engine | None = None
+        self._shared_statements = LRUCache[Any, Any](500)
 
     @property
     def file(self) -> Path:
@@ -32,6 +40,25 @@ class Sqlite(Dialect):
 
     def engine(self, **options: Any) -> sa.Engine:
         return sa.create_engine("sqlite://", creator=self._file.connect, poolclass=sa.QueuePool, **options)
+
+    def pool(self, **options: Any) -> sa.Engine:
+        self._pool = self.engine(**options)
+        return self._pool
+
+    def for_workspace(self, name: str) -> Dialect:
+        return WorkspaceFile(self, name)
+
+    def store_exists(self, connection: sa.Connection) -> bool:
+        return self.file.exists()
+
+    def pulses(self, connection: sa.Connection, names: Collection[str]) -> Mapping[str, int]:
+        found = {}
+        with suppress(OSError), os.scandir(workspaces_folder(self.file)) as entries:
+            for entry in entries:
+                if (name := entry.name.removesuffix(".db")) in names:
+                    with suppress(OSError):
+                        found[name] = entry.stat().st_mtime_ns
+        return found
 
     def begin_read(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN")
@@ -117,6 +144,41 @@ class Sqlite(Dialect):
                 copy.execute("PRAGMA journal_mode=DELETE")
         except sqlite3.Error as error:
             raise DatabaseRefused(f"Could not copy {self.location}: {error}.") from None
+
+
+class WorkspaceFile(Sqlite):
+    """A workspace's file, in a folder beside that of `default`."""
+
+    def __init__(self, default: Sqlite, name: str) -> None:
+        super().__init__(workspaces_folder(default.file) / f"{name}.db", default.lock_timeout)
+        self._default, self.workspace = default, name
+        self._file.made_when_missing = False
+
+    def pool(self, **options: Any) -> sa.Engine:
+        """Its own connections. The compiled statements, which take megabytes, are shared."""
+        model = self._default._pool
+        assert model is not None
+        sizes = {"pool_size": options["pool_size"], "max_overflow": 0, "timeout": options["pool_timeout"]}
+        connect: Callable[[], Any] = self._file.connect
+        pool = sa.QueuePool(connect, use_lifo=True, dialect=model.dialect, **sizes)
+        shared = {"compiled_cache": self._default._shared_statements}
+        return sa.Engine(pool, model.dialect, model.url, hide_parameters=True, execution_options=shared)
+
+    def create_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:
+        try:
+            self._file.create()
+        except OSError as error:
+            raise DatabaseRefused(f"Could not create {self.file}: {error.strerror}.") from None
+
+    def commit_with_pulse(self, connection: sa.Connection, *, wake_others: bool) -> None:
+        self.commit(connection, wake_others=wake_others)
+        # The system's own stamp is too coarse to tell two commits apart.
+        with suppress(OSError):
+            os.utime(self.file, ns=(time.time_ns(),) * 2)
+
+
+def workspaces_folder(default_file: Path) -> Path:
+    return Path(f"{default_file.resolve()}.workspaces")
 
 
 @lru_cache(maxsize=256)

@@ -33,15 +33,23 @@ class SqliteFile:
         self._log_checked_at = -math.inf
         self._shrinking = self._advised = False
         self._trims_left = 0
+        self.made_when_missing = True
+
+    def create(self) -> None:
+        # Closing a file that this process has open in SQLite would release SQLite's locks on it.
+        if not self.path.exists():
+            make_private_folder(self.path.parent)
+            self.path.touch(mode=0o600)
 
     def connect(self) -> sqlite3.Connection:
         if sqlite3.sqlite_version_info < (3, 33):
             raise DatabaseRefused(
                 f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.33 or later."
             )
-        if not self.path.exists():
-            make_private_folder(self.path.parent)
-            self.path.touch(mode=0o600)
+        if self.made_when_missing:
+            self.create()
+        elif not self.path.exists():
+            raise sqlite3.OperationalError(f"{self.path} is missing")
         connection = sqlite3.connect(
             self.path, timeout=self._lock_timeout, isolation_level=None, check_same_thread=False
         )

@@ -1,0 +1,1 @@
+"""Many workspaces in one process, each with a `Runtime` of its own."""
