@@ -19,11 +19,18 @@ class Database:
         """A driver's connection, in autocommit."""
         if self.kind == "sqlite":
             return sqlite3.connect(self.file, timeout=30, isolation_level=None, check_same_thread=False)
-        connection = psycopg.connect(self.url, autocommit=True)
-        if self.workspace != "default":
-            # Through a pooler this stays on the session, where the server must not trust it.
-            connection.execute(f"SET search_path = {self.schema}")
-        return connection
+        return psycopg.connect(self.url, autocommit=True)
+
+    @contextmanager
+    def session(self):
+        """A connection on which plain names are this workspace's tables, through a pooler too."""
+        with closing(self.connect()) as connection:
+            if self.kind == "sqlite" or self.workspace == "default":
+                yield connection
+                return
+            with connection.transaction():
+                connection.execute(f"SET LOCAL search_path = {self.schema}")
+                yield connection
 
     @property
     def file(self):
@@ -34,7 +41,7 @@ class Database:
         """Runs one statement, with `?` for each value, and returns its rows."""
         if self.kind == "postgresql" and values:
             statement = statement.replace("%", "%%").replace("?", "%s")
-        with closing(self.connect()) as connection:
+        with self.session() as connection:
             cursor = connection.execute(statement, values) if values else connection.execute(statement)
             return cursor.fetchall() if cursor.description else []
 
@@ -53,6 +60,8 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE")
             else:
                 connection.execute("BEGIN")
+                if self.workspace != "default":
+                    connection.execute(f"SET LOCAL search_path = {self.schema}")
                 connection.execute(
                     "SELECT pg_advisory_xact_lock(%s)", [WRITE_LOCK if self.workspace == "default" else own]
                 )
