@@ -38,7 +38,10 @@ async def test_a_card_needs_no_token_and_names_both_bindings(server, connect, pl
 def test_a_card_has_the_fields_of_0_3_unless_1_0_is_asked_for(server):
     nobody, path = server.client(), "/.well-known/agent-card.json"
     either, new = nobody.get(path), nobody.get(path, headers=VERSION)
-    assert (either.json()["url"], either.headers["vary"]) == (f"{server.url}/a2a", "A2A-Version")
+    assert (either.json()["url"], either.headers["vary"]) == (
+        f"{server.url}/a2a",
+        "A2A-Version, Authorization",
+    )
     assert ParseDict(new.json(), AgentCard()).name == "Taskward"
     assert nobody.get(path, headers={"If-None-Match": either.headers["etag"]}).status_code == 304
     assert nobody.get(path, headers={"If-None-Match": new.headers["etag"]}).status_code == 200

@@ -135,7 +135,7 @@ async def test_the_dashboard_reads_no_more_pages_than_it_is_rendering(world, mon
         pages = asyncio.gather(*(client.get("/tasks") for _ in range(8)))
         try:
             async with asyncio.timeout(30):
-                while len(app.state.dashboard_turns._waiters or ()) + read.count(frame.frame) < 8:
+                while len(app.state.dashboard_turns["default"]._waiters or ()) + read.count(frame.frame) < 8:
                     await asyncio.sleep(0.01)
             assert read.count(frame.frame) == 3
         finally:

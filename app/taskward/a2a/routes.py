@@ -1,4 +1,4 @@
-"""A2A's routes. All but the agent cards authenticate as REST does."""
+"""A2A's routes. They authenticate as REST does, but an agent card needs no token."""
 
 import hashlib
 from functools import partial
@@ -17,7 +17,7 @@ from taskward.services.identity import agents
 from taskward.web import heavy_work, lazy_imports
 from taskward.web.context import RequestContext
 from taskward.web.fast_routes import add_fast_route
-from taskward.web.identity import Authenticated
+from taskward.web.identity import Authenticated, authenticate
 from taskward.web.origins import server_url
 from taskward.wire import BROADCAST, Code
 
@@ -39,7 +39,10 @@ def register(app: FastAPI, options: Options) -> None:
 
 
 async def serve_card(request: Request) -> Response:
-    runtime, agent = request.app.state.runtime, None
+    """With a token, it is the card in that token's workspace. Only those of `default` are public."""
+    is_private = request.headers.get("authorization", "").lower().startswith("bearer ")
+    runtime = (await authenticate(request)).runtime if is_private else request.app.state.runtime
+    agent = None
     if name := request.path_params.get("name"):
         agent = await runtime.read(partial(agents.published, spelling=name))
     cards = await lazy_imports.load("taskward.a2a.cards")
@@ -50,7 +53,8 @@ async def serve_card(request: Request) -> Response:
     )
     body = msgspec.json.encode(card, order="sorted")
     etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
-    headers = {"etag": etag, "cache-control": "max-age=60", "vary": "A2A-Version"}
+    caching = "private, max-age=60" if is_private else "max-age=60"
+    headers = {"etag": etag, "cache-control": caching, "vary": "A2A-Version, Authorization"}
     if request.headers.get("if-none-match") == headers["etag"]:
         return Response(status_code=304, headers=headers)
     return Response(body, headers=headers, media_type="application/json")

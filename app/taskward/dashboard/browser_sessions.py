@@ -20,11 +20,14 @@ from taskward.domain.identity.caller import Caller
 from taskward.domain.identity.people import Person
 from taskward.domain.refusals import Refusal, invalid
 from taskward.engine.runtime import Runtime
+from taskward.engine.workspaces.host import Workspaces
 from taskward.services.identity import people, sessions
 from taskward.web.context import RequestContext
 from taskward.web.origins import is_own_origin, public_path, server_url
 from taskward.web.problems import REFUSE_WITH
+from taskward.web.workspaces import workspaces_of
 from taskward.wire import Code, Kind
+from taskward.wire.workspaces.names import DEFAULT
 
 _MOST_FIELDS = 300
 
@@ -37,6 +40,10 @@ class BrowserSession:
     person: Person | None = None
 
     @property
+    def workspace(self) -> str:
+        return self.http.runtime.workspace
+
+    @property
     def csrf(self) -> str:
         """The token that this session's forms carry. It is a hash, so it does not reveal the cookie."""
         return hashlib.sha256(f"csrf {self.secret}".encode()).hexdigest()
@@ -45,7 +52,12 @@ class BrowserSession:
     def layout(self) -> dict[str, Any]:
         """What every page needs to know of its reader."""
         caller = self.http.caller
-        return {"me": caller.name, "may_act": caller.kind is Kind.OPERATOR, "csrf": self.csrf}
+        return {
+            "me": caller.name,
+            "may_act": caller.kind is Kind.OPERATOR,
+            "csrf": self.csrf,
+            "workspace": None if self.workspace == DEFAULT else self.workspace,
+        }
 
     async def has_changed(self) -> bool:
         """Whether a person's session has ended since this request began, or has another kind now."""
@@ -94,7 +106,8 @@ def without_session_cookie(reply: Response, request: Request) -> Response:
 
 async def no_such_page(request: Request) -> Response:
     """Answers a browser that asks for a path which is no route."""
-    await session_if_any(request, await _prepare_page_request(request))
+    await _prepare_page_request(request)
+    await session_if_any(request)
     reply: Response = request.scope[REFUSE_WITH](Refusal(Code.NOT_FOUND, "There is no page at this address."))
     return reply
 
@@ -112,7 +125,7 @@ def _refuse(request: Request, layout: dict[str, Any], refusal: Refusal) -> Respo
     return rendering.refusal_page(refusal, unfiltered=unfiltered, **layout)
 
 
-async def _prepare_page_request(request: Request) -> Runtime:
+async def _prepare_page_request(request: Request) -> Workspaces:
     rendering.ROOT.set(public_path(request))
     request.scope[REFUSE_WITH] = partial(_refuse, request, {})
     if request.method == "POST":
@@ -120,15 +133,15 @@ async def _prepare_page_request(request: Request) -> Runtime:
         foreign = origin is not None and not is_own_origin(request, origin)
         if foreign or request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
             raise Refusal(Code.FORBIDDEN, "This form came from another site, so nothing was done.")
-    runtime: Runtime = request.app.state.runtime
-    return runtime
+    return workspaces_of(request)
 
 
-Public = Annotated[Runtime, Depends(_prepare_page_request)]
+Public = Annotated[Workspaces, Depends(_prepare_page_request)]
 
 
-async def _current_session(request: Request, runtime: Public) -> BrowserSession:
+async def _current_session(request: Request, workspaces: Public) -> BrowserSession:
     secret = request.cookies.get(cookie_name(request))
+    runtime = await workspaces.of_secret(secret or "")
     found = await runtime.read(partial(sessions.find, secret=secret)) if secret else None
     if secret is None or found is None:
         raise Refusal(Code.UNAUTHORIZED, "Sign in.")
@@ -164,9 +177,9 @@ async def _as_listed(runtime: Runtime, lists: Lists, person: Person, caller: Cal
 SignedIn = Annotated[BrowserSession, Depends(_current_session)]
 
 
-async def session_if_any(request: Request, runtime: Runtime) -> BrowserSession | None:
+async def session_if_any(request: Request) -> BrowserSession | None:
     with suppress(Refusal):
-        return await _current_session(request, runtime)
+        return await _current_session(request, workspaces_of(request))
     return None
 
 

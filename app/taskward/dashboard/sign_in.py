@@ -33,12 +33,13 @@ _AGENTS_TOKEN = "That is an agent's token. Only an operator or an observer can s
 
 
 @router.get("/sign-in")
-async def sign_in_page(request: Request, runtime: Public) -> Response:
+async def sign_in_page(request: Request, workspaces: Public) -> Response:
     wanted = request.query_params.get("next", "")
     if not (link := request.query_params.get("link")):
-        if wanted and await session_if_any(request, runtime):
+        if wanted and await session_if_any(request):
             return rendering.redirect(own_address(wanted))
         return sign_in_form(request, wanted)
+    runtime = await workspaces.of_secret(link)
     if (digest := await runtime.write(partial(sessions.redeem_link, secret=link))) is None:
         fault = "This link has been used, or is too old. Ask for another."
         return sign_in_form(request, wanted, 403, fault=fault)
@@ -46,13 +47,14 @@ async def sign_in_page(request: Request, runtime: Public) -> Response:
 
 
 @router.post("/sign-in")
-async def sign_in(request: Request, runtime: Public) -> Response:
+async def sign_in(request: Request, workspaces: Public) -> Response:
     body = b""
     async for data in request.stream():
         if len(body := body + data) > _LONGEST_FORM:
             raise Refusal(Code.TOO_LARGE, "That is too long to be a token.")
     form = dict(parse_qsl(body.decode(errors="replace")))
-    digest = token_hash(form.get("token", "").strip().encode())
+    token = form.get("token", "").strip()
+    runtime, digest = await workspaces.of_secret(token), token_hash(token.encode())
     return await _start_session(request, runtime, digest, form.get("next", ""))
 
 

@@ -1,6 +1,7 @@
 """Puts the dashboard's routes and assets into the application."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -48,7 +49,8 @@ async def _checking_the_provider(app: FastAPI) -> AsyncIterator[None]:
 
 
 def register(app: FastAPI, sign_on: SignOnOptions | None = None) -> None:
-    app.state.dashboard_turns = asyncio.Semaphore(_PAGES_AT_ONCE)
+    # By workspace.
+    app.state.dashboard_turns = defaultdict(lambda: asyncio.Semaphore(_PAGES_AT_ONCE))
     pages = (home, tasks, runs, schedules, agents, boards, texts, transcripts, changes, drawings, cost)
     for module in (*pages, live, route, sign_in):
         app.include_router(module.router)

@@ -25,7 +25,7 @@ async def render(session: BrowserSession, template: str, status: int = 200, **co
 
 def turn(session: BrowserSession) -> asyncio.Semaphore:
     """Hold it from reading a task until it is rendered, or large ones pile up behind the slower rendering."""
-    turns: asyncio.Semaphore = session.http.request.app.state.dashboard_turns
+    turns: asyncio.Semaphore = session.http.request.app.state.dashboard_turns[session.workspace]
     return turns
 
 

@@ -28,7 +28,7 @@ _LONGEST_EXPLANATION = 300
 
 
 @router.get("/sign-on")
-async def start(request: Request, runtime: Public) -> Response:
+async def start(request: Request, workspaces: Public) -> Response:
     provider: Provider = request.app.state.sign_on
     flow = Flow.new(request.query_params.get("next", ""))
     try:
@@ -41,11 +41,11 @@ async def start(request: Request, runtime: Public) -> Response:
 
 
 @router.get("/sign-on/callback")
-async def callback(request: Request, runtime: Public) -> Response:
+async def callback(request: Request, workspaces: Public) -> Response:
     # The state comes first, so that a stranger's link can't put its own words on the page.
     if (flow := flows.find(request, request.query_params.get("state", ""))) is None:
         return sign_in_form(request, "", 403, sign_on_fault=_NOT_STARTED_HERE)
-    return flows.forget(await _finish(request, runtime, flow), request, flow)
+    return flows.forget(await _finish(request, workspaces.default, flow), request, flow)
 
 
 async def _finish(request: Request, runtime: Runtime, flow: Flow) -> Response:
