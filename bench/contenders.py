@@ -82,8 +82,14 @@ def taskward(database: str) -> Iterator[Contender]:
 @contextmanager
 def deployment(database: str, replicas: int = 1, **settings: object) -> Iterator[list[Server]]:
     """Taskward's processes on one new database. Only PostgreSQL takes more than one."""
+    with postgres_for(database) as url, replicas_on(url, replicas, **settings) as servers:
+        yield servers
+
+
+@contextmanager
+def replicas_on(url: str | None, replicas: int, **settings: object) -> Iterator[list[Server]]:
     with ExitStack() as stack:
-        folder, url = stack.enter_context(scratch_folder()), stack.enter_context(postgres_for(database))
+        folder = stack.enter_context(scratch_folder())
         settings["admin_token"] = secrets.token_hex(20)
         yield [
             stack.enter_context(Server(folder / str(number), url, **settings)) for number in range(replicas)

@@ -27,6 +27,7 @@ from bench.scenarios import (
     traces,
     transcripts,
     wake,
+    workspaces,
 )
 
 SCENARIOS = {
@@ -38,6 +39,7 @@ SCENARIOS = {
     "idle": idle,
     "schedules": schedules,
     "lock": lock,
+    "workspaces": workspaces,
     "overload": overload,
     "stall": stall,
     "soak": soak,
