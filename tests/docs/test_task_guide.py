@@ -5,7 +5,9 @@ from tests.docs.examples import run_against, shell_blocks
 from tests.docs.state_diagram import GUIDE
 
 
-@pytest.mark.parametrize("page", ["tasks.md", "handoffs.md", "mailbox.md", "board.md", "locks.md"])
+@pytest.mark.parametrize(
+    "page", ["tasks.md", "handoffs.md", "mailbox.md", "board.md", "locks.md", "workspaces.md"]
+)
 def test_each_example_prints_what_the_comment_under_it_says(start_server, tmp_path, page):
     server = start_server()
     script = "".join(shell_blocks(GUIDE.with_name(page).read_text()))
