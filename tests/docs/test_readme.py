@@ -1,4 +1,4 @@
-"""The README's first screen, run as it is written."""
+"""The README's examples, run as they are written."""
 
 import shutil
 import subprocess
@@ -22,8 +22,7 @@ def clone(pytestconfig, tmp_path):
 
 
 def test_a_new_user_completes_a_task_with_curl(pytestconfig, clone):
-    first_screen = (pytestconfig.rootpath / "README.md").read_text().partition("\n## ")[0]
-    start, *examples = shell_blocks(first_screen)
+    start, *examples = shell_blocks((pytestconfig.rootpath / "README.md").read_text())
     assert start.partition("#")[0].split() == ["make", "run"]
     home = Home(clone / "home")
     environment = clean_environment(TASKWARD_HOME=home.path, MAKEFLAGS="", VENV=".venv")

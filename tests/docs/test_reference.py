@@ -119,7 +119,11 @@ def test_each_link_leads_to_a_file_and_a_heading(file):
             assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\]\((\S+?)[)#]", PAGES[0].read_text()))
+def test_the_readme_leads_to_the_contents_and_they_lead_to_every_page():
+    readme, contents = ROOT / "README.md", ROOT / "docs/README.md"
 
-    assert {str(file.relative_to(ROOT)) for file in PAGES[1:]} <= linked
+    def linked_from(file):
+        return {(file.parent / path).resolve() for path in re.findall(r"\]\((\S+?)[)#]", file.read_text())}
+
+    assert contents.resolve() in linked_from(readme)
+    assert {file.resolve() for file in PAGES if file not in (readme, contents)} <= linked_from(contents)
