@@ -1,7 +1,6 @@
 """Sends one channel of the outbox: at least once, in order for each target, and past a dead receiver."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -49,7 +48,6 @@ class OutboxSender(Generic[T, Content]):
                 while not waiter.closing:
                     waiter.take()
                     pause: float | None = None
-                    looked_at = time.monotonic()
                     try:
                         pause = await self._start_due(waiter)
                     except Unavailable:
@@ -59,7 +57,7 @@ class OutboxSender(Generic[T, Content]):
                     await waiter.wait(
                         loop.time() + min(_LOOK_SECONDS, _LOOK_SECONDS if pause is None else pause)
                     )
-                    await self._runtime.pace.awake(since=looked_at)
+                    await self._runtime.pace.awake()
         finally:
             for task in self._running:
                 task.cancel()

@@ -15,7 +15,7 @@ from taskward.calls.timer import Step, Timer, When
 from taskward.domain.clock_steps import ClockStep
 from taskward.domain.refusals import Unavailable
 from taskward.engine.sweeper import Sweeper
-from taskward.repository.outbox.tables import push_targets
+from taskward.repository.outbox import recipients
 from taskward.services import clock_steps
 from taskward.services.maintenance import TIMERS
 from taskward.storage import due
@@ -85,9 +85,8 @@ class TimerThread:
         """When a timer or the outbox next has work. Timers that only tidy up don't count."""
         exact = (each for each in self._timers if not each.age and isinstance(each.due, due.EachRow))
         sweeps = self._schedule.sweep_seconds > 0
-        times = [(each.due.time, None) for each in exact if sweeps or each.when is not When.SWEEPING]
-        # A target that is overdue has no sender in this process.
-        return due.earliest(tx, [*times, (push_targets.c.due_at, tx.now)])
+        times = [each.due.time for each in exact if sweeps or each.when is not When.SWEEPING]
+        return due.earliest(tx, times, also=recipients.due_in_outbox(tx))
 
     def tick(self) -> Counter[str]:
         """Runs every timer that is due, and logs the counts if any did something."""

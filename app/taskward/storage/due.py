@@ -53,12 +53,12 @@ def all_waiting(tx: Transaction, rows: EachRow) -> list[str]:
     return [row.id for row in tx.query(sa.select(time.table.c.id).where(time.is_not(None)).order_by(time))]
 
 
-def earliest(tx: Transaction, times: Collection[tuple[sa.Column[Any], datetime | None]]) -> datetime | None:
-    """The first of the times in these indexed columns. Each may come with a moment that it must be after."""
-    firsts = (
-        sa.select(sa.func.min(time).label("at")).where(time > micros(after) if after else time.is_not(None))
-        for time, after in times
-    )
+def earliest(
+    tx: Transaction, times: Collection[sa.Column[Any]], also: tuple[sa.Column[Any], Condition]
+) -> datetime | None:
+    """The first of the times in these indexed columns, and in one more where its rows meet a condition."""
+    every = [*((time, sa.true()) for time in times), also]
+    firsts = (sa.select(sa.func.min(time).label("at")).where(time.is_not(None), only) for time, only in every)
     found = [row.at for row in tx.query(sa.union_all(*firsts)) if row.at is not None]
     return moment(min(found)) if found else None
 

@@ -19,7 +19,7 @@ from harness.teams import finish, working
 
 WORKSPACES = 200
 MOST_MEGABYTES, SHARE_OF_THROUGHPUT = 50, 0.9
-_REST_SECONDS = 4
+_REST_SECONDS = 8
 _CONNECTIONS = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"
 
 

@@ -8,6 +8,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
 
 import structlog
@@ -40,6 +41,7 @@ class Guest:
         self._default, self._schedule, self._beside = default, schedule, beside
         self._wanted, self._closing = asyncio.Event(), asyncio.Event()
         self._pulse: int | None = None
+        self._hanging_up: Future[None] | None = None
         # Of its last rest: when it ends, as an uptime, and its store's offset of the clock.
         self._alarm, self._offset = math.inf, 0
         self._life = asyncio.create_task(self._live())
@@ -71,8 +73,8 @@ class Guest:
             return
         if uptime() >= self._alarm or (self.runtime.waiters and not has_pulses):
             self.runtime.pace.stir()
-        elif self.runtime.database.holds_connections():
-            self._default.commons.threads.submit(self.runtime.database.close)
+        elif self.runtime.database.holds_connections() and (not self._hanging_up or self._hanging_up.done()):
+            self._hanging_up = self._default.commons.threads.submit(self.runtime.database.close)
 
     def keep_watch(self, ledger: Ledger, pulse: int | None, *, clock_stepped: bool) -> None:
         """Does for a resting workspace what its own threads would. `ledger` is that of `default`."""

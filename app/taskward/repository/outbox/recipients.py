@@ -8,12 +8,13 @@ import sqlalchemy as sa
 from taskward.domain.events import RoutedEvent
 from taskward.domain.notifications.recipients import Recipient
 from taskward.repository.outbox.outbox import Targets
-from taskward.repository.outbox.tables import outbox
+from taskward.repository.outbox.tables import outbox, push_targets
 from taskward.storage.tables import events
 from taskward.storage.transaction import Transaction
 from taskward.wire import Event, EventType
 
-RECIPIENTS = Targets("notify", Recipient)
+_CHANNEL = "notify"
+RECIPIENTS = Targets(_CHANNEL, Recipient)
 
 
 def closings_between(tx: Transaction, after: int, through: int) -> list[Event]:
@@ -28,6 +29,12 @@ def unsent_closings(tx: Transaction, recipient_id: str) -> list[Event]:
 
 def every(tx: Transaction) -> Sequence[Recipient]:
     return RECIPIENTS.following(tx, "")
+
+
+def due_in_outbox(tx: Transaction) -> tuple[sa.Column[int], sa.ColumnElement[bool]]:
+    """When any channel next sends. A recipient that is overdue has no sender in this process."""
+    due_at = push_targets.c.due_at
+    return due_at, (push_targets.c.channel != _CHANNEL) | (due_at > tx.now_micros)
 
 
 def _closings(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> list[Event]:
