@@ -3,26 +3,22 @@
 from taskward.routers import (
     agents,
     attention,
-    batches,
     boards,
-    claims,
     events,
     files,
-    handoffs,
     health,
     locks,
     messages,
-    queues,
+    notifications,
     runs,
+    schedules,
     spending,
-    tasks,
     teams,
     transcripts,
+    workspaces,
 )
-from taskward.routers.notifications import receivers
-from taskward.routers.schedules import schedules
 from taskward.routers.table import Route
-from taskward.routers.workspaces import workspaces
+from taskward.routers.tasks import batches, claims, handoffs, queues, tasks
 
 __all__ = ["ROUTES"]
 
@@ -38,7 +34,7 @@ ROUTES: list[Route] = [
     *handoffs.route,
     *runs.route,
     *attention.route,
-    *receivers.route,
+    *notifications.route,
     *messages.route,
     *locks.route,
     *boards.route,

@@ -12,8 +12,8 @@ from taskward.domain.tasks.requests import (
     TaskPageRequest,
     TaskWait,
 )
-from taskward.routers.claims import CLAIM_REFUSALS
 from taskward.routers.table import TRACED, Routes
+from taskward.routers.tasks.claims import CLAIM_REFUSALS
 from taskward.services.tasks import tasks
 from taskward.web.identity import Authenticated
 from taskward.web.waiting import polls

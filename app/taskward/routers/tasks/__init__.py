@@ -1,0 +1,1 @@
+"""The routes of tasks, with their batches, claims, handoffs and queues."""
