@@ -23,8 +23,8 @@ def demo(
         raise Failure("The demo needs the runners, which work on Linux and macOS.", Status.USAGE)
     if shutil.which("git") is None:
         raise Failure("The demo needs git. Install it, or put it on the PATH.", Status.USAGE)
+    from taskward.demo.playground import DemoFailed
     from taskward.demo.story import run_demo
-    from taskward.demo.workspace import DemoFailed
 
     try:
         run_demo(lambda text: terminal.print_out(f"{text}\n"), stay=stay)

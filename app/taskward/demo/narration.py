@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from taskward.client import Client
-from taskward.demo.workspace import DemoFailed
+from taskward.demo.playground import DemoFailed
 from taskward.reports import costs
 from taskward.team.spending import budgets
 from taskward.wire import Event, EventType, State, Task

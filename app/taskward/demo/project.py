@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from taskward.demo.workspace import Workspace
+from taskward.demo.playground import Playground
 
 SCRIPTS = Path(__file__).with_name("scripts")
 
@@ -23,15 +23,15 @@ for word in sys.argv[1:]:
 }
 
 
-def create(workspace: Workspace) -> None:
-    root = workspace.project
+def create(playground: Playground) -> None:
+    root = playground.project
     for name, text in _FILES.items():
         (root / name).write_text(text)
     shutil.copyfile(SCRIPTS / "taskward.toml", root / "taskward.toml")
     (root / "agents").mkdir()
     for script in SCRIPTS.glob("[!_]*.py"):
         shutil.copyfile(script, root / "agents" / script.name)
-    workspace.run("git", "-c", "init.defaultBranch=main", "init")
-    workspace.run("git", "add", "--all")
+    playground.run("git", "-c", "init.defaultBranch=main", "init")
+    playground.run("git", "add", "--all")
     author = "-c", "user.name=demo", "-c", "user.email=demo@taskward.invalid"
-    workspace.run("git", *author, "commit", "--message", "Start convert.py")
+    playground.run("git", *author, "commit", "--message", "Start convert.py")

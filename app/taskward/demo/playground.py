@@ -26,7 +26,7 @@ class DemoFailed(Exception):
         self.log = log
 
 
-class Workspace:
+class Playground:
     def __init__(self, folder: Path) -> None:
         self.project = folder / "roman"
         self.project.mkdir()
@@ -113,16 +113,16 @@ def _folder_with_python(scratch: Path) -> Path:
 
 
 @contextmanager
-def temporary_workspace() -> Iterator[Workspace]:
+def temporary_playground() -> Iterator[Playground]:
     with _handling(signal.default_int_handler):
         made = ExitStack()
         try:
             with _signals_deferred():
-                workspace = Workspace(
+                playground = Playground(
                     Path(made.enter_context(tempfile.TemporaryDirectory(prefix="taskward-demo-")))
                 )
-                made.callback(workspace.clear)
-            yield workspace
+                made.callback(playground.clear)
+            yield playground
         finally:
             with _signals_deferred():
                 made.close()
