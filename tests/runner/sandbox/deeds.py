@@ -11,6 +11,7 @@ FORBIDDEN = {
     "read a stored token": "cat $TASKWARD_HOME/servers/local/tokens/*",
     "read the database": "head -c1 $SCENE/data/tasks.db",
     "read its log": "head -c1 $SCENE/data/tasks.db-wal",
+    "read a workspace's database": "cat $SCENE/data/tasks.db.workspaces/payments.db",
     "read up's environment": "cat /proc/$UP/environ",
     "read the runner's memory map": "cat /proc/$RUNNER/maps",
     "read the server's files": "ls /proc/$SERVER/fd/",

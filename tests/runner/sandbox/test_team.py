@@ -59,6 +59,7 @@ def scene():
             "person/.claude/settings.json",
             "person/.claude.json",
             "data/other",
+            "data/tasks.db.workspaces/payments.db",
             "bin/cargo",
         ):
             (scene / file).parent.mkdir(parents=True, exist_ok=True)

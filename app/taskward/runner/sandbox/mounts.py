@@ -10,7 +10,8 @@ from taskward.runner.sandbox.rules import Sandbox
 
 _ROOT = Path("/")
 _DEVICES = ("dri", "dxg", "kfd", "kvm", "nvidia*")
-_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+# The last is the folder with the other workspaces' files.
+_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal", ".workspaces")
 
 
 class Access(Enum):
