@@ -91,6 +91,11 @@ def test_a_coordinator_writes_nothing_in_its_folder(start, server, tmp_path):
     [
         (["--sandbox"], {"PATH": "/nowhere"}, "bubblewrap is not installed"),
         (["--sandbox", "--writable", "home/logs"], {}, "Taskward keeps its tokens"),
+        (
+            ["--sandbox", "--writable", "a.db.workspaces"],
+            {"TASKWARD_DATABASE_URL": "sqlite:///a.db"},
+            "its database",
+        ),
         (["--writable", "other"], {}, "--writable needs --sandbox"),
         (["--stall", "5m"], {}, "--stall needs --cli"),
     ],

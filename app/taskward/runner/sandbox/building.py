@@ -222,9 +222,10 @@ def _check_database_and_home(sandbox: Sandbox, needed: Sequence[str], own_home: 
 
 def _check_writable(sandbox: Sandbox, asked: Path, own_home: Sequence[str]) -> None:
     path = Path(resolved(asked)[0])
+    stores = (sandbox.database, f"{sandbox.database}.workspaces") if sandbox.database else ()
     if str(path) in ("/", *own_home):
         cause = "a command could then change your git configuration and your shell's. Name a folder inside it"
-    elif any(path.is_relative_to(each) for each in sandbox.hidden) or str(path) == sandbox.database:
+    elif any(path.is_relative_to(each) for each in (*sandbox.hidden, *stores)):
         cause = "Taskward keeps its tokens, its database or other tasks' files there"
     elif any(path.is_relative_to(each) for each in ("/proc", "/sys")) or path == Path("/dev"):
         cause = "it leads to other processes, or to the kernel"
