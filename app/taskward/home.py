@@ -5,7 +5,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from taskward.variables import unwrapped_path
+from taskward.variables import read_variable, unwrapped_path
+from taskward.wire.workspaces.names import DEFAULT, workspace_of
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8750
@@ -27,6 +28,19 @@ class Home:
         from platformdirs import user_data_path  # Slow enough to show in a command's start.
 
         return cls(user_data_path("taskward", appauthor=False))
+
+    @property
+    def workspaces(self) -> Path:
+        return self.path / "workspaces"
+
+    def records(self, workspace: str | None = None) -> Path:
+        """Where commands keep a workspace's tokens, runs and logs; by default, those of this process's."""
+        workspace = workspace or own_workspace()
+        return self.path if workspace == DEFAULT else self.workspaces / workspace
+
+    def known_workspaces(self) -> list[str]:
+        """Those that commands may have kept records for."""
+        return [DEFAULT, *sorted(folder.name for folder in self.workspaces.glob("*/"))]
 
     @property
     def database(self) -> Path:
@@ -54,6 +68,11 @@ class Home:
     def server_lock(self) -> Path:
         """Held while that server is started or stopped."""
         return self.path / "server.lock"
+
+
+def own_workspace() -> str:
+    """The workspace of this process's token. `--as` stays inside it, and so does a task's token."""
+    return workspace_of(read_variable("TASKWARD_TOKEN") or read_variable("TASKWARD_ADMIN_TOKEN"))
 
 
 def read_line(file: Path) -> str | None:

@@ -225,3 +225,16 @@ def test_frames_are_found_wherever_the_bytes_are_cut():
         frames = Frames()
         found = [data for at in range(0, len(stream), size) for data in frames.add(stream[at : at + size])]
         assert found == ['"a\u2028b"'.encode(), b"[1,\n2]"]
+
+
+def test_a_workspace_is_made_archived_and_restored(connect, server):
+    admin, name = connect(server, server.admin), unique("team")
+    made = admin.create_workspace(name)
+    inside = connect(server, server.client(admin.issue_workspace_token(name).token))
+    assert (inside.workspace, inside.me().name, admin.workspace) == (name, made.operator, "default")
+    assert inside.token != made.token
+    assert admin.archive_workspace(name).archived_at == admin.get_workspace(name).archived_at is not None
+    with pytest.raises(errors.Unauthorized):
+        inside.me()
+    assert admin.restore_workspace(name) in list(admin.list_workspaces())
+    assert inside.me().name == made.operator

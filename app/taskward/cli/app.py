@@ -1,6 +1,5 @@
 """The table of commands."""
 
-import itertools
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -41,6 +40,7 @@ from taskward.cli.team import commands as team
 from taskward.cli.team.init import init
 from taskward.cli.team.up import up
 from taskward.cli.transcripts.commands import logs
+from taskward.cli.workspaces import commands as workspaces
 
 _DESCRIPTION = """The task service for teams of AI agents.
 
@@ -48,45 +48,41 @@ _DESCRIPTION = """The task service for teams of AI agents.
 From a goal to a tested branch, in a git repository:
   taskward init
   taskward up "Add CSV export"
-
-\b
+"""
+_EPILOG = """\b
 One task, by hand:
   taskward serve &
   taskward agent add worker-1
   taskward send --to worker-1 "Summarise the changelog"
   taskward claim --as worker-1
   taskward complete --as worker-1 --output "Done"
+
+`taskward COMMAND --help` lists a command's options.
 """
+# Every command is under one heading. The first must fit on a terminal's first screen.
+_HEADINGS = {
+    "Start here": "demo init up dashboard inbox",
+    "Steer a team": "run report verify usage logs schedule team clean down",
+    "Hand out work, and watch it": "send list show answer cancel reassign retry resolve watch queue",
+    "Do work": "pulse claim heartbeat complete reject",
+    "Put a command to work": "connect worker coordinate mcp",
+    "Inside such a command": "ask plan fail defer spent guard",
+    "Share, and keep others out": "message file board lock locks unlock",
+    "Run the server": "serve agent workspace notify",
+    "Look after its database": "backup copy export import compact repair sweep",
+}
 
 _Command = Callable[..., None]
 
-_TEAM = "Put a team to work on a repository"
-_COMMANDS: dict[str, list[_Command]] = {
-    "Hand out work": [
-        send,
-        tasks.list_,
-        tasks.show,
-        tasks.answer,
-        tasks.cancel,
-        handoffs.reassign,
-        handoffs.retry,
-    ],
-    "Keep watch": [dashboard.dashboard, attention.inbox, handoffs.resolve, events.watch, logs, usage, verify],
-    "Do work": [pulse.pulse, work.claim, work.heartbeat, work.complete, work.reject],
-    "Put a command to work": [
-        connect,
-        runners.worker,
-        runners.coordinate,
-        runners.guard,
-        outcomes.ask,
-        outcomes.plan,
-        outcomes.fail,
-        outcomes.defer,
-        spent,
-        mcp.mcp,
-    ],
-    "Keep others out": [locks.lock, locks.locks, locks.unlock],
-}
+_COMMANDS: list[_Command] = [
+    *(up, team.report, team.clean, dashboard.dashboard, attention.inbox, events.watch, logs, usage, verify),
+    *(send, tasks.list_, tasks.show, tasks.answer, tasks.cancel),
+    *(handoffs.reassign, handoffs.retry, handoffs.resolve),
+    *(pulse.pulse, work.claim, work.heartbeat, work.complete, work.reject),
+    *(connect, runners.worker, runners.coordinate, runners.guard, mcp.mcp),
+    *(outcomes.ask, outcomes.plan, outcomes.fail, outcomes.defer, spent),
+    *(locks.lock, locks.locks, locks.unlock),
+]
 _GROUPS: dict[str, tuple[str, list[_Command]]] = {
     "agent": (
         "Add, list, resume and disable agents, and rotate their tokens.",
@@ -123,8 +119,10 @@ _GROUPS: dict[str, tuple[str, list[_Command]]] = {
     "team": ("List and remove the teams that `up` has set up.", [teams.list_, teams.remove]),
     "queue": ("Set and list the defaults of queues.", [queues.set_, queues.list_]),
     "notify": ("Try the URLs that notifications go to.", list[_Command]([notifications.test])),
-}
-_SHARING: dict[str, tuple[str, list[_Command]]] = {
+    "workspace": (
+        "Add, list and archive workspaces, which keep teams apart.",
+        [workspaces.add, workspaces.list_, workspaces.token, workspaces.archive, workspaces.restore],
+    ),
     "message": (
         "Send, read and retract plain messages.",
         [messages.send, messages.list_, messages.show, messages.read, messages.retract],
@@ -163,11 +161,14 @@ _OPERATIONS: dict[str, _Command] = {
 class _Sections(TyperGroup):
     """Lists commands under headings, as Typer does only through Rich, which is slow to load."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        def heading(name: str) -> str:
-            return str(getattr(self.commands[name], "rich_help_panel", ""))
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        self.format_commands(ctx, formatter)
+        with formatter.section("Options"):
+            formatter.write_dl([row for each in self.get_params(ctx) if (row := each.get_help_record(ctx))])
 
-        for title, names in itertools.groupby(self.commands, heading):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, listed in _HEADINGS.items():
+            names = listed.split()
             with formatter.section(title):
                 formatter.write_dl([(f"{n:9}", self.commands[n].get_short_help_str(70)) for n in names])
 
@@ -200,25 +201,21 @@ def build(first_word: str | None = None) -> typer.Typer:
     app = typer.Typer(
         cls=_Sections,
         help=_DESCRIPTION,
+        epilog=_EPILOG,
         callback=_root,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.command("init", cls=dashes.Command, rich_help_panel=_TEAM)(init)
-    _add(app, [up, team.report, team.clean], _TEAM)
-    app.command("down", cls=dashes.Command, rich_help_panel=_TEAM)(team.down)
-    app.command(cls=dashes.Command, rich_help_panel="Try it")(demo.demo)
-    for heading, commands in _COMMANDS.items():
-        _add(app, commands, heading)
-    for name, operation in _OPERATIONS.items():
-        app.command(name, cls=dashes.Command, rich_help_panel="Run the server and its database")(operation)
-    for heading, groups in {"Set up the team": _GROUPS, "Share what you know": _SHARING}.items():
-        for name, (summary, commands) in groups.items():
-            group = typer.Typer(help=summary, callback=remember_options, rich_markup_mode=None)
-            _add(group, commands)
-            app.add_typer(group, name=name, rich_help_panel=heading)
+    _add(app, _COMMANDS)
+    unconnected: dict[str, _Command] = {"init": init, "down": team.down, "demo": demo.demo}
+    for name, command in (unconnected | _OPERATIONS).items():
+        app.command(name, cls=dashes.Command)(command)
+    for name, (summary, commands) in _GROUPS.items():
+        group = typer.Typer(help=summary, callback=remember_options, rich_markup_mode=None)
+        _add(group, commands)
+        app.add_typer(group, name=name)
     named = [each for each in app.registered_commands if first_word and each.name == first_word]
     named_groups = [each for each in app.registered_groups if each.name == first_word]
     if named or named_groups:
@@ -226,15 +223,15 @@ def build(first_word: str | None = None) -> typer.Typer:
     return app
 
 
-def _add(app: typer.Typer, commands: list[_Command], heading: str | None = None) -> None:
+def _add(app: typer.Typer, commands: list[_Command]) -> None:
     for command in commands:
         name = command.__name__.rstrip("_")
-        app.command(name, cls=dashes.Command, rich_help_panel=heading)(connected(command))
+        app.command(name, cls=dashes.Command)(connected(command))
 
 
 def run(arguments: list[str]) -> int:
     """Runs one command, and returns its exit status."""
-    if not arguments or (len(arguments) == 1 and arguments[0] in _GROUPS | _SHARING):
+    if not arguments or (len(arguments) == 1 and arguments[0] in _GROUPS):
         arguments = [*arguments, "--help"]
     return run_command(lambda: _dispatch(arguments))
 

@@ -27,6 +27,7 @@ from taskward.client.routes.teams import TeamRoutes
 from taskward.client.routes.transcripts import TranscriptRoutes
 from taskward.client.routes.work import DEFAULT_LEASE_SECONDS, ClaimOptions, WorkRoutes
 from taskward.client.routes.workspaces import WorkspaceRoutes
+from taskward.wire.workspaces.names import workspace_of
 
 
 class _Api(
@@ -79,6 +80,11 @@ class _Api(
     @property
     def token(self) -> str:
         return self._api.token
+
+    @property
+    def workspace(self) -> str:
+        """The workspace that its token is for."""
+        return workspace_of(self.token)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"

@@ -72,4 +72,4 @@ def _prune(subject: Path, before: float) -> None:
 
 
 def root() -> Path:
-    return Home.locate().path / "logs"
+    return Home.locate().records() / "logs"

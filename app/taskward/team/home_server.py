@@ -18,7 +18,7 @@ from pathlib import Path
 from taskward.client import AsyncClient
 from taskward.client.endpoint import Address
 from taskward.client.errors import BadSettings, NotFound, Unauthorized, UnexpectedReply, Unreachable
-from taskward.home import DEFAULT_HOST, DEFAULT_PORT, Home, read_line
+from taskward.home import DEFAULT_HOST, DEFAULT_PORT, Home, own_workspace, read_line
 from taskward.notifications import urls
 from taskward.runner import file_locks, logs
 from taskward.runner.shutdown import backoff_seconds
@@ -126,6 +126,19 @@ async def _stop(home: Home) -> bool:
 def users_lock(home: Home) -> Path:
     """Every `up` that uses the home's server shares this lock."""
     return home.path / "teams" / "running"
+
+
+def workspace_lock(home: Home, workspace: str | None = None) -> Path:
+    """Those of one workspace also share this one."""
+    return home.records(workspace) / "teams" / "present"
+
+
+def other_users(home: Home) -> list[str]:
+    """The other workspaces in which an `up` is using the server that `stop` would end."""
+    if not file_locks.is_held(home.server_pid):
+        return []
+    others = [each for each in home.known_workspaces() if each != own_workspace()]
+    return [each for each in others if file_locks.is_shared(workspace_lock(home, each))]
 
 
 async def answers(home: Home) -> bool:

@@ -34,8 +34,8 @@ class RunFiles:
         return cls(RunFolder.path_of(run_id))
 
     @classmethod
-    def all(cls) -> list["RunFiles"]:
-        return [cls(path) for path in sorted(RunFolder.path_of("any").parent.glob("*/"))]
+    def all(cls, workspace: str | None = None) -> list["RunFiles"]:
+        return [cls(path) for path in sorted(RunFolder.path_of("any", workspace).parent.glob("*/"))]
 
     @property
     def run_id(self) -> str:

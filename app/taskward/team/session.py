@@ -38,6 +38,7 @@ async def server(
             if is_own:
                 alone = not file_locks.is_shared(home_server.users_lock(home))
                 closing.enter_context(file_locks.sharing(home_server.users_lock(home)))
+                closing.enter_context(file_locks.sharing(home_server.workspace_lock(home)))
                 if receivers:
                     await home_server.hand_over_urls(home, display.say, alone=alone)
                 await home_server.ensure(home, port, display.say)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from taskward.client import AsyncClient
 from taskward.client.errors import CursorExpired, InternalError, NotFound, TaskwardError, UnexpectedReply
 from taskward.git.repository import GitError
+from taskward.home import own_workspace
 from taskward.runner import file_locks, logs
 from taskward.runner.background import cancel
 from taskward.team import enrolment, notices, starting_points
@@ -18,6 +19,7 @@ from taskward.team.spending import budgets
 from taskward.team.up import Up
 from taskward.wire import Run, RunState
 from taskward.wire.text.wording import short_id
+from taskward.wire.workspaces.names import in_workspace
 
 # An `up` that dies leaves its run with no event, so the runs are also read this often.
 _QUIET_SECONDS = 5
@@ -39,7 +41,8 @@ class Standing:
             return
         name = up.project.team.name
         up.display.say(
-            f'Standing by for runs of team {name}. Start one with `taskward run start --team {name} "GOAL"`.'
+            f"Standing by for runs of team {name}{in_workspace(own_workspace())}. "
+            f'Start one with `taskward run start --team {name} "GOAL"`.'
         )
         for remark in (budgets.of_standing_team(up.budget), *budgets.unknown_costs(up.project)):
             up.display.say(remark)

@@ -30,6 +30,7 @@ from taskward.wire import CoordinatorStatus, Run, RunState, State
 from taskward.wire.text.follow_ups import follow_up_goal
 from taskward.wire.text.readable import ends
 from taskward.wire.text.wording import short_id
+from taskward.wire.workspaces.names import in_workspace
 
 _EARLIER_REPORT = "The report of the run that this one follows up"
 _LONGEST_EARLIER_REPORT = 30_000
@@ -186,7 +187,9 @@ class Up:
         files.stopped_mark.unlink(missing_ok=True)
         where = f", on {run.repository.branch}, from {point.source}" if run.repository and point else ""
         scheduled = f", of the schedule {run.schedule}," if run.schedule else ""
-        self.display.say(f"Run {short_id(run.id)}{scheduled} is under way{where}.")
+        self.display.say(
+            f"Run {short_id(run.id)}{scheduled} is under way{in_workspace(client.workspace)}{where}."
+        )
         self.display.say(budgets.at_start(run, None if self.options.budget else project.team.budget))
         for remark in [] if notes.standing else budgets.unknown_costs(project):
             self.display.say(remark)
@@ -199,7 +202,7 @@ class Up:
     @asynccontextmanager
     async def _taking_turns(self) -> AsyncIterator[None]:
         """Keeps a standing `up` from taking a run between its start and its starter's lock on it."""
-        async with file_locks.holding(Home.locate().path / "teams" / f"{self.project.team.name}.lock"):
+        async with file_locks.holding(Home.locate().records() / "teams" / f"{self.project.team.name}.lock"):
             yield
 
     async def _stop_what_was_left(self, client: AsyncClient, run: Run, files: RunFiles) -> Run:

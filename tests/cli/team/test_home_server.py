@@ -79,3 +79,36 @@ def test_a_server_that_cannot_start_is_explained(repository, home, monkeypatch):
 
     up.ends(2)
     assert "The server did not start. TASKWARD_POOL_SIZE" in up.log.splitlines()[-1]
+
+
+def test_ups_of_two_workspaces_share_the_server_and_nothing_else(repository, home, monkeypatch, capsys):
+    def taskward(*arguments, status=0):
+        assert run(list(arguments)) == status
+        return "".join(capsys.readouterr())
+
+    asyncio.run(home_server.ensure(home, 0, lambda _: None))
+    tokens = {name: taskward("workspace", "add", name).strip() for name in ("red", "blue")}
+    monkeypatch.setenv("TASKWARD_TOKEN", tokens["red"])
+    red = repository.up(repository.WAITS).says("under way in workspace red")
+
+    monkeypatch.setenv("TASKWARD_TOKEN", tokens["blue"])
+    monkeypatch.setenv("TASKWARD_URL", read_line(home.server_url))
+    # The agent sends from a file, for which the sandbox must let it keep a journal.
+    sends = """echo '{"subject": "x"}' | taskward send --to '*' --from - 2> sent.txt; true"""
+    branch = repository.up(sends).ends(0).strip()
+    assert "Read-only" not in repository.git("show", f"{branch}:sent.txt")
+    print(repository.git("show", f"{branch}:sent.txt"), file=open("/tmp/w/wcli_sent", "w"))
+    (files,) = RunFiles.all()
+    assert "# Delivered" in taskward("report", files.run_id)
+    taskward("schedule", "add", "nightly", "true", "--every", "1d")
+    assert "Removed 1 folder" in taskward("clean")
+    assert (len(RunFiles.all("red")), RunFiles.all("default")) == (1, [])
+
+    assert "another workspace: red" in taskward("down", status=3)
+    repository.waiting_agent()
+    repository.let_go()
+    red.ends(0)
+    assert "Stopped the server" in taskward("down")
+    assert not {"runs", "logs", "workers", "spending", "servers"} & {
+        each.name for each in home.path.iterdir()
+    }

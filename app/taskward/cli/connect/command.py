@@ -17,6 +17,7 @@ from taskward.cli.output import terminal
 from taskward.cli.output.failures import Failure, Status
 from taskward.cli.session.connection import Connection
 from taskward.client.endpoint import Address
+from taskward.home import own_workspace
 from taskward.runner.agents.hooks import own_program
 
 
@@ -54,7 +55,9 @@ def connect(
         raise Failure("--as needs a name, such as worker-1.", Status.USAGE)
     if connection.name and only is Part.COORDINATOR:
         terminal.print_err("--as is not used here: this acts as the coordinator that the run names.")
-    installation = Installation(Address.locate().url, own_program(), connection.name or f"{cli}-chat")
+    installation = Installation(
+        Address.locate().url, own_program(), connection.name or f"{cli}-chat", own_workspace()
+    )
     config = CONFIGS[cli](installation)
     name = shlex.quote(connection.name or f"{cli}-1")
     of_run = f" --run {shlex.quote(run)}" if run else ""
@@ -116,6 +119,7 @@ def _runner(
     if obstacle:
         checks.append((f"! {obstacle[0]}", obstacle[1]))
     before = "".join(f"{{ {test} ||\n  ! echo {shlex.quote(told)} >&2; }} &&\n" for test, told in checks)
+    before = installation.in_its_workspace + before
     return before + " \\\n  ".join([f"{installation.command} {arguments} --", *command])
 
 

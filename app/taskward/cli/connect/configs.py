@@ -10,6 +10,7 @@ from enum import StrEnum
 
 from taskward.runner.agents import claude, codex, gemini
 from taskward.runner.agents.hooks import HOOK_SECONDS, Hookup
+from taskward.wire.workspaces.names import DEFAULT
 
 
 class Cli(StrEnum):
@@ -24,6 +25,7 @@ class Installation(Hookup):
     """`name` is the agent of an interactive session."""
 
     name: str
+    workspace: str = DEFAULT
 
     @property
     def command(self) -> str:
@@ -36,7 +38,18 @@ class Installation(Hookup):
 
     @property
     def bridge(self) -> list[str]:
-        return [*self.program, "mcp", "--as", self.name]
+        # A CLI keeps this, and may later be started with no token, which would mean `default`.
+        pinned = [] if self.workspace == DEFAULT else ["--workspace", self.workspace]
+        return [*self.program, "mcp", "--as", self.name, *pinned]
+
+    @property
+    def in_its_workspace(self) -> str:
+        """Shell to put before a command, which stops it in a terminal that lacks the workspace's token."""
+        if self.workspace == DEFAULT:
+            return ""
+        told = f"Set TASKWARD_TOKEN to a token of workspace {self.workspace}."
+        test = f'[ "${{TASKWARD_TOKEN##*.}}" = {self.workspace} ]'
+        return f"{{ {test} ||\n  ! echo {shlex.quote(told)} >&2; }} &&\n"
 
 
 @dataclass(frozen=True)
@@ -157,7 +170,7 @@ def _with_own_token(installation: Installation, command: str) -> list[str]:
     """For a CLI with one MCP entry, which runners share and which therefore can't name an agent."""
     name, agent = shlex.quote(installation.name), f"{installation.command} agent"
     return [
-        f'token="$({agent} add {name} 2>/dev/null || {agent} rotate --keep-old {name})" &&',
+        f'{installation.in_its_workspace}token="$({agent} add {name} 2>/dev/null || {agent} rotate --keep-old {name})" &&',
         f'  TASKWARD_TOKEN="$token" {command}',
     ]
 

@@ -10,6 +10,7 @@ from taskward.cli.output.failures import Failure, Status
 from taskward.cli.output.formats import clock, short_id
 from taskward.cli.session.connection import Connection
 from taskward.wire import Event, EventType
+from taskward.wire.workspaces.names import in_workspace
 
 _WORDS: dict[str, str] = {EventType.TASK_UPDATED: "updated", EventType.TASK_EXPIRING: "about to expire"}
 
@@ -40,7 +41,9 @@ def watch(
     client = connection.retrying_client()
     cursor = after or (None if from_start else client.event_cursor())
     if not connection.json:
-        terminal.print_err(f"Watching {client.url} as {client.me().name}. Ctrl-C stops.")
+        terminal.print_err(
+            f"Watching {client.url} as {client.me().name}{in_workspace(client.workspace)}. Ctrl-C stops."
+        )
     for event in client.stream_events(cursor):
         connection.result(event, _line(event))
     return None

@@ -13,6 +13,7 @@ from taskward.cli.session.connection import Connection
 from taskward.client.errors import NameTaken
 from taskward.wire import Agent, IssuedToken, Kind, RegisteredAgent
 from taskward.wire.text.wording import waiting_until
+from taskward.wire.workspaces.names import DEFAULT, in_workspace
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as worker-1.")]
 
@@ -48,7 +49,7 @@ def add(
             f"{taken.name} exists already. Use `--as {taken.name}`, "
             f"or get it a new token with `taskward agent rotate {taken.name}`."
         ) from None
-    _print_and_save_token(connection, agent.name, agent, f"Added {agent.kind} {agent.name}.")
+    _print_and_save_token(connection, agent.name, agent, f"Added {agent.kind} {agent.name}")
 
 
 def list_(connection: Connection) -> None:
@@ -78,7 +79,7 @@ def rotate(
 ) -> None:
     """Print a new token for an identity, and revoke its others."""
     client = connection.client
-    if not keep_old and client.get_agent(name).name == "admin":
+    if not keep_old and client.workspace == DEFAULT and client.get_agent(name).name == "admin":
         raise Failure(
             "The admin's token is a setting. Change TASKWARD_ADMIN_TOKEN or the home's admin.token, "
             "and restart the server."
@@ -87,7 +88,7 @@ def rotate(
     issued = client.issue_token(name)
     own = client.me().name == issued.agent
     # Printed first: if a revocation fails, the new token must not be lost.
-    _print_and_save_token(connection, issued.agent, issued, f"Issued a new token for {issued.agent}.")
+    _print_and_save_token(connection, issued.agent, issued, f"Issued a new token for {issued.agent}")
     revoker = connection.client_with(issued.token) if own else client
     for token in old:
         revoker.revoke_token(name, token.id)
@@ -127,7 +128,10 @@ def _print_and_save_token(
     connection: Connection, name: str, issued: RegisteredAgent | IssuedToken, message_text: str
 ) -> None:
     if not connection.json and sys.stdout.isatty():
-        terminal.print_out(f"{message_text} On this machine, use `--as {name}`.")
+        where = in_workspace(connection.client.workspace)
+        terminal.print_out(
+            f"{message_text}{where}. On this machine, use `--as {name}`{where and ' with a token of that workspace'}."
+        )
         terminal.print_out("Anywhere else, set TASKWARD_TOKEN to this. It is shown once:")
     connection.result(issued, issued.token)
     connection.keyring.save_token(name, issued.token)

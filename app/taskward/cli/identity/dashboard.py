@@ -8,6 +8,7 @@ import typer
 
 from taskward.cli.output import terminal
 from taskward.cli.session.connection import Connection
+from taskward.wire.workspaces.names import in_workspace
 
 
 def dashboard(
@@ -22,10 +23,11 @@ def dashboard(
     connection.result(link, link.url)
     if connection.json:
         return
+    where = in_workspace(connection.client.workspace)
     if not no_open and _open(link.url):
-        terminal.print_err("Opened in your browser. For another link, add --no-open.")
+        terminal.print_err(f"Opened in your browser{where}. For another link, add --no-open.")
     else:
-        terminal.print_err("Open it in a browser. It signs you in once, within 10 minutes.")
+        terminal.print_err(f"Open it in a browser. It signs you in once{where}, within 10 minutes.")
 
 
 def _open(url: str) -> bool:

@@ -10,7 +10,9 @@ from enum import IntEnum
 from taskward.cli.output import terminal
 from taskward.client import errors
 from taskward.client.endpoint import under_runner
+from taskward.home import own_workspace
 from taskward.variables import BadVariable
+from taskward.wire.workspaces.names import DEFAULT
 
 
 class Status(IntEnum):
@@ -84,6 +86,9 @@ def _explain(error: Exception) -> tuple[str, int]:
             return str(error), Status.UNREACHABLE
         case errors.Unauthorized() if under_runner():
             return "This task or turn is over, and its token with it. Stop work.", Status.REFUSED
+        case errors.Unauthorized() if (workspace := own_workspace()) != DEFAULT:
+            advice = "Set TASKWARD_TOKEN to one in force, or ask whether the workspace is archived."
+            return f"The server does not accept this token of workspace {workspace}. {advice}", Status.REFUSED
         case errors.Unauthorized():
             return "The server does not accept the token. Set TASKWARD_TOKEN to one in force.", Status.REFUSED
         case errors.TaskwardError():

@@ -9,18 +9,20 @@ from taskward.cli.output.failures import Failure, Status
 from taskward.client import Client
 from taskward.client.endpoint import Address, under_runner
 from taskward.client.errors import Forbidden, NameTaken, NotFound, Unauthorized
-from taskward.home import Home, read_line, write_line
+from taskward.home import Home, own_workspace, read_line, write_line
+from taskward.variables import read_variable
 from taskward.wire import Task
+from taskward.wire.workspaces.names import DEFAULT
 
 
 class Keyring:
-    """The saved tokens and fences of one server. A token is never sent to a different server."""
+    """The saved tokens and fences of one workspace of one server. No other is ever sent its tokens."""
 
     def __init__(self, address: Address) -> None:
         # The server started from this home keeps its tokens when its port changes.
         own = address == Address.of_home()
         server = "local" if own else _digest(f"{address.scheme} {address.host} {address.port} {address.path}")
-        self._folder = Home.locate().path / "servers" / server
+        self._folder = Home.locate().records() / "servers" / server
 
     def act_as(self, name: str, connect: Callable[..., Client]) -> Client:
         """A client for that identity. `connect` takes a token, or None for the caller's own."""
@@ -28,6 +30,8 @@ class Keyring:
             raise Failure("Under a runner a command acts only as its task. Leave out --as.", Status.USAGE)
         file = self._token_file(name)
         if kept := read_line(file):
+            if _may_have_lost_its_workspace(read_variable("TASKWARD_TOKEN")):
+                connect(token=None).me()
             client = connect(kept)
             with suppress(Unauthorized):
                 client.me()
@@ -73,6 +77,11 @@ class Keyring:
 
     def _fence_file(self, task: Task) -> Path:
         return self._folder / "fences" / _digest(task.id)
+
+
+def _may_have_lost_its_workspace(token: str) -> bool:
+    """A workspace's token that was copied in part reads as one of `default`. Only the server can tell."""
+    return bool(token) and own_workspace() == DEFAULT and ("." in token or Home.locate().workspaces.exists())
 
 
 def _issue_token(operator: Client, name: str) -> tuple[str, str]:

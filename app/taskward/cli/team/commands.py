@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from taskward.cli.output import terminal
+from taskward.cli.output.failures import Failure
 from taskward.cli.output.formats import count, short_id
 from taskward.cli.session import lookup
 from taskward.cli.session.connection import Connection
@@ -15,6 +16,7 @@ from taskward.client import AsyncClient
 from taskward.client.errors import TaskwardError, Unreachable
 from taskward.home import Home
 from taskward.wire import Run
+from taskward.wire.workspaces.names import in_workspace
 
 if TYPE_CHECKING:
     from taskward.team.cleaning import Cleaned
@@ -92,7 +94,11 @@ def clean(
     return terminal.print_err(total if found else "No run has left anything.")
 
 
-def down() -> None:
+def down(
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if an `up` of another workspace uses it.")
+    ] = False,
+) -> None:
     """Stop the server that `up` started. Its data stays."""
     import asyncio
 
@@ -101,6 +107,11 @@ def down() -> None:
     from taskward.team.run_files import RunFiles
 
     home = Home.locate()
+    if not force and (others := home_server.other_users(home)):
+        raise Failure(
+            f"The server is left running, since an `up` uses it in another workspace: {', '.join(others)}. "
+            "End that first, or add --force."
+        )
     with projects.explained():
         stopped = asyncio.run(home_server.stop(home))
     if not stopped:
@@ -111,7 +122,12 @@ def down() -> None:
                 )
         return terminal.print_err("No server that `up` started is running.")
     terminal.print_out("Stopped the server. Its data stays, and the next `taskward up` starts it again.")
-    served = [short_id(files.run_id) for files in RunFiles.all() if files.notes() and files.is_served]
+    served = [
+        short_id(files.run_id) + in_workspace(workspace)
+        for workspace in home.known_workspaces()
+        for files in RunFiles.all(workspace)
+        if files.notes() and files.is_served
+    ]
     if served:
         terminal.print_err(
             f"An `up` is still serving run {', '.join(served)}. Unless a server is back within a minute, its "

@@ -94,7 +94,9 @@ class Journal:
     @classmethod
     def open(cls, agent: Agent) -> "Journal":
         # The creation time distinguishes this agent from one of the same name on another server.
-        siblings = Home.locate().path / "workers" / _digest(f"{agent.name} {agent.created_at.isoformat()}")
+        siblings = (
+            Home.locate().records() / "workers" / _digest(f"{agent.name} {agent.created_at.isoformat()}")
+        )
         make_private_folder(siblings)
         host = "".join(filter(lambda letter: letter.isalnum() or letter == "-", socket.gethostname()))[:40]
         name = f"{host or 'host'}-{os.getpid()}-{secrets.token_hex(4)}"

@@ -53,8 +53,8 @@ class RunFolder:
     store: Store | None
 
     @staticmethod
-    def path_of(run_id: str) -> Path:
-        return Home.locate().path / "runs" / run_id
+    def path_of(run_id: str, workspace: str | None = None) -> Path:
+        return Home.locate().records(workspace) / "runs" / run_id
 
     @classmethod
     def create(cls, path: Path, project: Path, repository: Repository | None, rules: Rules) -> "RunFolder":

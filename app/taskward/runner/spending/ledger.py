@@ -66,7 +66,7 @@ _LINES: msgspec.json.Decoder[_Line] = msgspec.json.Decoder(_Line)
 
 def shelf(owner: str) -> Path:
     """The folder for the ledgers of one agent's attempts, or of one run's turns."""
-    return Home.locate().path / "spending" / hashlib.sha256(owner.encode()).hexdigest()[:24]
+    return Home.locate().records() / "spending" / hashlib.sha256(owner.encode()).hexdigest()[:24]
 
 
 class Ledger:

@@ -15,6 +15,11 @@ def marked(secret: str, workspace: str) -> str:
     return secret if workspace == DEFAULT else f"{secret}.{workspace}"
 
 
+def in_workspace(workspace: str) -> str:
+    """Words to follow a name. A person with one team never sees them."""
+    return "" if workspace == DEFAULT else f" in workspace {workspace}"
+
+
 def workspace_of(secret: str) -> str:
     """Of a token, a session or a sign-in link."""
     found = _MARKED.fullmatch(secret) if "." in secret else None

@@ -94,7 +94,7 @@ def _journal_file(client: Client, source: str) -> Path:
     if not (sender := coordinated_run()):
         me = client.me()
         sender = f"{me.name} {me.created_at.isoformat()}"
-    return Home.locate().path / "sent" / hashlib.sha256(f"{sender} {source}".encode()).hexdigest()[:24]
+    return Home.locate().records() / "sent" / hashlib.sha256(f"{sender} {source}".encode()).hexdigest()[:24]
 
 
 def _recipient_fault(client: Client, to: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Workspaces, as the built-in `admin` manages them."""
