@@ -9,7 +9,9 @@ from contextlib import suppress
 from importlib.metadata import version
 
 import pytest
+import typer
 
+from taskward.cli import app
 from taskward.cli.output import terminal
 
 HOSTILE = "[bold red]x[/nope] :smile: \x1b[2J\x1b]0;title\x07\x9b1m\x08\u202e"
@@ -65,6 +67,13 @@ def test_version_help_and_a_mistyped_command(taskward):
         assert f"Usage: taskward {command}" in taskward(command, "--help").ok()
     assert "'send'" in taskward("sned").error(2)
     assert "Leave out --as" in taskward("--as", "worker-1", "sweep").error(2)
+
+
+def test_help_lists_every_command_once_and_a_newcomers_five_on_the_first_screen(taskward):
+    lines = taskward("--help").ok().splitlines()
+    listed = {n: found[1] for n, line in enumerate(lines) if (found := re.match(r"  ([a-z]+)  ", line))}
+    assert sorted(listed.values()) == sorted(typer.main.get_command(app.build()).commands)
+    assert [name for n, name in listed.items() if n < 15] == ["demo", "init", "up", "dashboard", "inbox"]
 
 
 def test_an_agents_text_never_acts_on_the_terminal(taskward, spawn, name, queue, sent):

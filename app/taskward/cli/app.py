@@ -170,7 +170,7 @@ class _Sections(TyperGroup):
         for title, listed in _HEADINGS.items():
             names = listed.split()
             with formatter.section(title):
-                formatter.write_dl([(f"{n:9}", self.commands[n].get_short_help_str(70)) for n in names])
+                formatter.write_dl([(f"{n:10}", self.commands[n].get_short_help_str(70)) for n in names])
 
 
 def _show_version(asked: bool) -> None:

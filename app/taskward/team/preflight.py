@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 
 from taskward.client.endpoint import Address
 from taskward.git.repository import Repository
+from taskward.home import own_workspace
 from taskward.runner import environment
 from taskward.runner.agents import spec
 from taskward.runner.execution.endings import Cause
@@ -23,6 +24,7 @@ from taskward.team.file.schema import FILE_NAME, AgentTable
 from taskward.team.project import Project
 from taskward.team.run_files import RunFiles
 from taskward.wire.text.readable import excerpt
+from taskward.wire.workspaces.names import DEFAULT
 
 TRIAL_PREFIX = "trial-"
 _CANNOT_RUN = (126, 127)
@@ -52,6 +54,9 @@ def variables_for(folder: RunFolder) -> dict[str, str]:
     """What a task's commands would get, apart from the task and the server."""
     variables = environment.inherited(Address.locate().url, "")
     del variables["TASKWARD_URL"]
+    if own_workspace() != DEFAULT:
+        # With no token, and no sign of a runner, a `taskward` in the check would act as `default`'s admin.
+        variables["TASKWARD_RUN_ID"] = folder.path.name
     return folder.environment(variables)
 
 

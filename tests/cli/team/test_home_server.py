@@ -96,8 +96,7 @@ def test_ups_of_two_workspaces_share_the_server_and_nothing_else(repository, hom
     # The agent sends from a file, for which the sandbox must let it keep a journal.
     sends = """echo '{"subject": "x"}' | taskward send --to '*' --from - 2> sent.txt; true"""
     branch = repository.up(sends).ends(0).strip()
-    assert "Read-only" not in repository.git("show", f"{branch}:sent.txt")
-    print(repository.git("show", f"{branch}:sent.txt"), file=open("/tmp/w/wcli_sent", "w"))
+    assert repository.git("show", f"{branch}:sent.txt") == "Sent 1 task."
     (files,) = RunFiles.all()
     assert "# Delivered" in taskward("report", files.run_id)
     taskward("schedule", "add", "nightly", "true", "--every", "1d")

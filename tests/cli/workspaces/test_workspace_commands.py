@@ -1,5 +1,6 @@
 """The `workspace` commands, and one home that is used in several workspaces."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import pytest
 from harness.servers import unique
 from taskward.client import Client
 from taskward.home import Home
+from taskward.runner.landing.run_folder import Rules, RunFolder
+from taskward.team import preflight
 from taskward.wire import Workspace
 
 
@@ -19,7 +22,7 @@ def token(taskward):
 
 
 def saved(folder):
-    return {path: path.read_text() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_workspace_is_added_listed_archived_and_restored(taskward, token, monkeypatch):
@@ -98,3 +101,10 @@ def test_what_connect_prints_in_a_workspace_does_not_start_in_default(taskward, 
     for shell in parts.values():
         ran = subprocess.run(["/bin/sh", "-c", shell], env={"PATH": "/none"}, capture_output=True, text=True)
         assert (ran.returncode, ran.stderr) == (1, "Set TASKWARD_TOKEN to a token of workspace payments.\n")
+
+
+def test_the_trial_of_a_workspaces_check_is_not_the_admin_of_default(taskward, monkeypatch, tmp_path):
+    monkeypatch.setenv("TASKWARD_TOKEN", f"tw_{'x' * 43}.payments")
+    variables = preflight.variables_for(RunFolder.create(tmp_path / "run", tmp_path / "team", None, Rules()))
+    monkeypatch.setattr(os, "environ", variables)
+    assert "the admin token is never used" in taskward("list").error(2)

@@ -170,7 +170,8 @@ def _with_own_token(installation: Installation, command: str) -> list[str]:
     """For a CLI with one MCP entry, which runners share and which therefore can't name an agent."""
     name, agent = shlex.quote(installation.name), f"{installation.command} agent"
     return [
-        f'{installation.in_its_workspace}token="$({agent} add {name} 2>/dev/null || {agent} rotate --keep-old {name})" &&',
+        installation.in_its_workspace
+        + f'token="$({agent} add {name} 2>/dev/null || {agent} rotate --keep-old {name})" &&',
         f'  TASKWARD_TOKEN="$token" {command}',
     ]
 

@@ -129,9 +129,8 @@ def _print_and_save_token(
 ) -> None:
     if not connection.json and sys.stdout.isatty():
         where = in_workspace(connection.client.workspace)
-        terminal.print_out(
-            f"{message_text}{where}. On this machine, use `--as {name}`{where and ' with a token of that workspace'}."
-        )
+        how = ", with TASKWARD_TOKEN as it is now" if where else ""
+        terminal.print_out(f"{message_text}{where}. On this machine, use `--as {name}`{how}.")
         terminal.print_out("Anywhere else, set TASKWARD_TOKEN to this. It is shown once:")
     connection.result(issued, issued.token)
     connection.keyring.save_token(name, issued.token)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 
-from taskward.home import make_private_folder
+from taskward.home import Home, make_private_folder
 from taskward.runner.sandbox.rules import Sandbox
 
 _ROOT = Path("/")
@@ -74,7 +74,7 @@ def arguments(sandbox: Sandbox, folder: Path) -> list[str]:
     for link in links:
         words += ["--symlink", os.readlink(link), str(link)]
     # `taskward send` keeps a journal there when it sends many tasks.
-    words += ["--tmpfs", os.path.realpath(Path(sandbox.hidden[0], "sent"))]
+    words += ["--tmpfs", os.path.realpath(Home(Path(sandbox.hidden[0])).records() / "sent")]
     for path in (path for path, access in plan.items() if access is Access.HIDE):
         words += ["--remount-ro", str(path)]
     return [*words, "--chdir", "/", "--"]

@@ -28,6 +28,7 @@ from taskward.runner.worker.fitness import Fitness
 from taskward.runner.worker.reports import Reporter
 from taskward.runner.worker.stages import Verdict
 from taskward.wire import Agent, State, Task
+from taskward.wire.workspaces.names import in_workspace
 
 _POLL_SECONDS = 60.0
 _RECOVERY_SECONDS = 1.0
@@ -69,7 +70,8 @@ class Worker:
         self._gave_up_a_claim = False
 
     async def run(self) -> None:
-        log.info("%s is waiting for tasks, as worker %s.", self._name, self._journal.worker_id)
+        where = in_workspace(self._client.workspace)
+        log.info("%s is waiting for tasks%s, as worker %s.", self._name, where, self._journal.worker_id)
         try:
             await self._shutdown.unless_requested(self._recover())
             async with (
