@@ -34,6 +34,8 @@ from tests.support.shared_servers import SharedServers  # noqa: E402
 
 NOT_INSTALLED = "not installed: "
 
+pytest_plugins = ["tests.support.workspace_stores"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--proxied", action="store_true", help="also run replicas behind nginx and PgBouncer")

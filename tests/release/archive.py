@@ -6,6 +6,7 @@ and the ids and tokens of the work in flight.
 
 import json
 import re
+import shutil
 import subprocess
 import tarfile
 import time
@@ -29,7 +30,8 @@ def save(server, recorded, target):
 
     def without_database_or_owner(entry):
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-        return None if entry.name.startswith(("home/taskward.db", "home/server.url")) else entry
+        left_out = ("taskward.db", "taskward.db-wal", "taskward.db-shm", "server.url")
+        return None if entry.name.removeprefix("home/") in left_out else entry
 
     with tarfile.open(target, "w:xz") as archive:
         for name in ("database.sql", "recorded.json", "home"):
@@ -48,6 +50,9 @@ def restore(source, server, push_url):
     script = (server.folder / "database.sql").read_text().replace(recorded["push_url"], push_url)
     with closing(server.database.connect()) as connection:
         (connection.executescript if server.database.kind == "sqlite" else connection.execute)(script)
+    # On SQLite the other workspaces are kept as their files, in the home.
+    if (workspaces := Path(f"{server.home.database}.workspaces")).exists():
+        shutil.move(workspaces, f"{server.database.file}.workspaces")
     offset = recorded["stopped_at"] + DOWNTIME_SECONDS - time.time()
     server.sql("UPDATE ledger SET clock_offset = ?", round(offset * 1e6))
     return recorded

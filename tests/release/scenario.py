@@ -102,6 +102,7 @@ class Scenario:
         self._held_things()
         self._home()
         self._pending_push()
+        self._workspaces()
         replays = [each for each in self._answered(self.writes) if each["answer"]["replayed"]]
         reads = self._answered(self._reads())
         assert [each["url"] for each in reads if each["answer"]["status"] != 200] == []
@@ -323,6 +324,16 @@ class Scenario:
         finish(self.other, take(self.other, task["id"]))
         self.kept["pushed"] = task["id"]
 
+    def _workspaces(self):
+        """Their tasks have no lease or deadline, since only the clock of `default` is set back later."""
+        self.kept["workspaces"] = {}
+        for name in ("second-team", "shelved"):
+            there = self.server.workspace(name)
+            worker = there.agent("worker-1")
+            task = there.admin.submit(worker, subject=f"For {name}")
+            self.kept["workspaces"][name] = {"token": worker.token, "task": task["id"]}
+        ok(self.admin.post("/v1/workspaces/shelved/archive"))
+
     def _reads(self):
         board, topic = self.forum.path, self.forum.topic_path
         shared = [f"/v1/{name}?limit=500" for name in _LISTS if name not in ("attention", "schedules")]
@@ -331,6 +342,7 @@ class Scenario:
         shared += ["/v1/search?q=rounding", "/v1/ownership?taskKey=issue-42"]
         own = [
             "/v1/usage?by=model",
+            "/v1/workspaces",
             "/v1/attention",
             "/v1/schedules",
             "/v1/queues/builds",

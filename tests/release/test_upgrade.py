@@ -102,6 +102,19 @@ def test_repair_finds_nothing_to_do(old):
     assert (found["projected"], found["unknown"], found["unreadable"]) == (0, [], [])
 
 
+def test_it_is_the_workspace_default_and_can_get_another(old):
+    assert ok(old.admin.get("/v1/workspaces/default"))["name"] == "default"
+    there = old.server.workspace()
+    task = there.admin.submit(there.agent("worker-1"))
+
+    assert [each["id"] for each in there.admin.walk("/v1/tasks")] == [task["id"]]
+    refused(old.admin.get(task_path(task)), 404, "not_found")
+    assert old.caller("worker-1").task(old["leased"])["id"] == old["leased"]["id"]
+    for name, kept in old.recorded.get("workspaces", {}).items():
+        ok(old.admin.post(f"/v1/workspaces/{name}/restore"))
+        assert old.server.client(kept["token"]).task(kept["task"])["subject"] == f"For {name}"
+
+
 def test_a_lease_is_renewed_and_completed_with_its_fence_and_the_feed_goes_on(old):
     worker, task = old.caller("worker-1"), old["leased"]
     heartbeat = f"{task_path(task)}/heartbeat"

@@ -38,12 +38,12 @@ def copy(source, target, at=None, then=None):
         return copy_store(one, other, watch)
 
 
-def everything(url):
+def everything(url, workspace="default"):
     """The rows of each table that the database itself lists."""
     from psycopg.types.string import TextLoader
 
-    database = Direct(url)
-    with closing(database.connect()) as connection:
+    database = Direct(url, workspace)
+    with database.session() as connection:
         if database.kind == "postgresql":
             connection.adapters.register_loader("json", TextLoader)
         names = [name for (name,) in connection.execute(_TABLES[database.kind]).fetchall()]

@@ -9,6 +9,10 @@ class DatabaseRefused(Exception):
     """This database can't be used as asked. The message tells a person what to do."""
 
 
+class Damaged(DatabaseRefused):
+    """A workspace's store is at fault itself, so to wait would not help."""
+
+
 class CopyRefused(Exception):
     """To copy now, or to that target, could lose data. The message tells a person what to do."""
 

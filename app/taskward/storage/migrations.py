@@ -11,7 +11,8 @@ import structlog
 
 from taskward.storage.database import Database, is_busy
 from taskward.storage.dialects import Dialect
-from taskward.storage.errors import Busy, DatabaseRefused
+from taskward.storage.errors import Busy, Damaged, DatabaseRefused
+from taskward.storage.tables import metadata
 
 log = structlog.get_logger()
 
@@ -39,10 +40,28 @@ def create_store(database: Database) -> None:
 
 def migrate_workspace(database: Database) -> None:
     """A store that has lost its tables is refused. Empty ones would hide the loss."""
-    with database.connect(database.dialect.begin_read) as connection:
-        if known_revision(database.dialect, connection) is None:
-            raise DatabaseRefused(f"There are no tables in {database.dialect.location}. Restore a backup.")
+    found = sound_revision(database)
     _migrate(database)
+    if found != HEAD:
+        sound_revision(database)
+
+
+def sound_revision(database: Database) -> str:
+    """Of a workspace's store. Raises `Damaged` if that is missing, unreadable, too new, or lacks a table."""
+    dialect = database.dialect
+    dialect.check_store()
+    with database.connect(dialect.begin_read) as connection:
+        tables = set(sa.inspect(connection).get_table_names())
+        revision = connection.scalar(sa.select(_VERSION.c.version_num)) if VERSION_TABLE in tables else None
+    if revision is None:
+        raise Damaged(f"There are no tables in {dialect.location}. Restore a backup.")
+    try:
+        check_known(dialect, revision)
+    except DatabaseRefused as error:
+        raise Damaged(str(error)) from None
+    if revision == HEAD and (lost := sorted(metadata.tables.keys() - tables)):
+        raise Damaged(f"The table {lost[0]} is missing from {dialect.location}. Restore a backup.")
+    return str(revision)
 
 
 def when_free(step: Callable[[], object]) -> None:

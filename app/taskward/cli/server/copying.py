@@ -48,15 +48,19 @@ def copy(
         closing(settings.open_other_database(to, named="--to")) as target,
     ):
         report = _copy(source, target)
-    origin, destination, rows = source.dialect.location, target.dialect.location, sum(report.rows.values())
+    origin, destination = source.dialect.location, target.dialect.location
     if json:
         terminal.print_json(
             {"from": origin, "to": destination, "copied": not report.was_there, "rows": report.rows}
+            | ({"workspaces": report.workspaces} if report.workspaces else {})
         )
     elif report.was_there:
         terminal.print_out(f"{destination} already holds an exact copy of {origin}.")
     else:
-        what = f"{formats.count(report.rows['tasks'], 'task')} and all else, {formats.count(rows, 'row')},"
+        stores = [report.rows, *report.workspaces.values()]
+        tasks, rows = sum(each["tasks"] for each in stores), sum(sum(each.values()) for each in stores)
+        spread = f" in {len(stores)} workspaces" if report.workspaces else ""
+        what = f"{formats.count(tasks, 'task')} and all else, {formats.count(rows, 'row')}{spread},"
         terminal.print_out(f"Copied {what} from {origin} to {destination}, and checked every row.")
     if not json:
         terminal.print_out(_next_steps(settings, target, report))
@@ -134,7 +138,7 @@ class _Display:
             self.close()
             if progress.stage == "indexing":
                 return terminal.print_err("Indexing")
-            label = f"{progress.stage.capitalize():9}"
+            label = f"{progress.stage.capitalize():10}"
             bar = typer.progressbar(length=progress.total, label=label, file=sys.stderr)
             self._bar = self._open.enter_context(bar)
         self._bar.update(progress.done - self._bar.pos)

@@ -18,8 +18,8 @@ from taskward.engine.runtime import Runtime
 from taskward.engine.timers import Schedule
 from taskward.engine.workspaces.current import WORKSPACE
 from taskward.storage.clock import uptime
-from taskward.storage.errors import DatabaseRefused
-from taskward.storage.migrations import migrate_workspace
+from taskward.storage.errors import Damaged, DatabaseRefused
+from taskward.storage.migrations import HEAD, migrate_workspace, sound_revision
 from taskward.storage.transaction import Ledger, Transaction
 
 log = structlog.get_logger()
@@ -28,6 +28,8 @@ log = structlog.get_logger()
 Beside = Callable[[Runtime], AbstractAsyncContextManager[object]]
 
 _QUIET_SECONDS = 1
+# How often its store is checked for damage, while it is awake.
+_CHECK_SECONDS = 1
 # After it failed to open, it is tried again at the first of these, or at the second if a request came.
 _RETRY_SECONDS, _SOONEST_RETRY_SECONDS = 30, 1
 
@@ -92,22 +94,48 @@ class Guest:
 
     async def _live(self) -> None:
         WORKSPACE.set(self.name)
-        while (runtime := await self._try_to_open()) is None:
+        while True:
+            if (runtime := await self._try_to_open()) is not None:
+                await self._serve(runtime)
+                if self._closing.is_set():
+                    return
             self.tried.set()
             await asyncio.sleep(_SOONEST_RETRY_SECONDS)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), _RETRY_SECONDS)
             self._wanted.clear()
+
+    async def _serve(self, runtime: Runtime) -> None:
+        """Until it is closed, or its store is found damaged. Nothing that was cached then outlives it."""
         try:
             async with runtime.running(), self._beside(runtime):
                 self.runtime, self.fault = runtime, None
                 self.tried.set()
                 resting = asyncio.create_task(self._rest_whenever_idle(runtime))
-                await self._closing.wait()
-                resting.cancel()
+                ends = [asyncio.create_task(each) for each in (self._closing.wait(), self._damage(runtime))]
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+                for task in (resting, *ends):
+                    task.cancel()
                 runtime.waiters.close()
         finally:
             self._default.commons.threads.submit(runtime.database.close)
+
+    async def _damage(self, runtime: Runtime) -> None:
+        """Returns when it has found some. An outage is none: the runtime rides that out."""
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            await runtime.pace.awake()
+            try:
+                checking = self._default.commons.threads.submit(sound_revision, runtime.database)
+                if await asyncio.wrap_future(checking) != HEAD:
+                    raise Damaged("An older backup has been restored, and is being migrated.")
+            except Damaged as error:
+                log.error("workspace_unavailable", cause=str(error))
+                self.runtime, self.fault = None, str(error)
+                self._wanted.set()
+                return
+            except Exception:
+                continue  # The timers log the cause.
 
     async def _try_to_open(self) -> Runtime | None:
         try:

@@ -72,6 +72,13 @@ class Dialect(ABC):
     def create_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:  # noqa: B027
         """Makes a workspace's empty schema or file, unless it is there. `connect` takes the write lock."""
 
+    def check_store(self) -> None:  # noqa: B027
+        """Raises `Damaged` for a fault of a workspace's store that open connections would not show."""
+
+    def drop_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:
+        """Deletes a workspace's schema or file. Only for what an unfinished copy left in its target."""
+        raise NotImplementedError
+
     @abstractmethod
     def pulses(self, connection: sa.Connection, names: Collection[str]) -> Mapping[str, int]:
         """For each workspace, a number that changes with its commits, in any process. It opens none."""

@@ -85,10 +85,10 @@ class Postgresql(Dialect):
 
     def _use_path(self, path: str) -> None:
         """Takes a quoted `search_path`. Each transaction sets it, since a pooled session may have any."""
+        self.set_path = f"SELECT set_config('search_path', {path.replace('%', '%%')}, true);"
         limits = (
             f"SET LOCAL statement_timeout = {max(self._wait, _STATEMENT_TIMEOUT_SECONDS * 1000)};"
-            f"SET LOCAL lock_timeout = {self._wait}; SET LOCAL jit = off;"
-            f"SELECT set_config('search_path', {path.replace('%', '%%')}, true);"
+            f"SET LOCAL lock_timeout = {self._wait}; SET LOCAL jit = off; {self.set_path}"
         )
         self._begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limits}"
         for_writes = (
@@ -264,7 +264,11 @@ class Postgresql(Dialect):
         )
 
     def create_search_index(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS pg_trgm")
+        # Never in a workspace's schema, whose loss would take every other's index with it.
+        connection.exec_driver_sql(
+            f"CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA {self.home}",
+            execution_options={"no_parameters": True},
+        )
         # An extension that was there already may be in a schema that is not on the search path.
         schema = connection.exec_driver_sql(
             "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'"

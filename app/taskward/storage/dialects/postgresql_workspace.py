@@ -64,6 +64,11 @@ class WorkspaceSchema(Postgresql):
                 ) from None
             self.commit(connection, wake_others=False)
 
+    def drop_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:
+        with connect() as connection:
+            connection.exec_driver_sql(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE")
+            self.commit(connection, wake_others=False)
+
     def lock_unless_overtaken(self, connection: sa.Connection) -> bool:
         """Other workspaces use up transaction ids, so this asks whether its own pulse has changed."""
         try:

@@ -16,8 +16,11 @@ from sqlalchemy.util import LRUCache
 from taskward.domain.refusals import Unavailable
 from taskward.storage.dialects.dialect import Columns, Dialect, Matching, RowsToWrite
 from taskward.storage.dialects.sqlite_file import SqliteFile
-from taskward.storage.errors import DatabaseRefused
+from taskward.storage.errors import Damaged, DatabaseRefused
 from taskward.storage.values import json_text
+
+# A database, and the files that SQLite keeps beside it.
+FILE_ENDINGS = "", "-wal", "-shm", "-journal"
 
 
 class Sqlite(Dialect):
@@ -153,6 +156,7 @@ class WorkspaceFile(Sqlite):
         super().__init__(workspaces_folder(default.file) / f"{name}.db", default.lock_timeout)
         self._default, self.workspace = default, name
         self._file.made_when_missing = False
+        self._inode: int | None = None
 
     def pool(self, **options: Any) -> sa.Engine:
         """Its own connections. The compiled statements, which take megabytes, are shared."""
@@ -169,6 +173,37 @@ class WorkspaceFile(Sqlite):
             self._file.create()
         except OSError as error:
             raise DatabaseRefused(f"Could not create {self.file}: {error.strerror}.") from None
+
+    def drop_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:
+        for ending in reversed(FILE_ENDINGS):
+            Path(f"{self.file}{ending}").unlink(missing_ok=True)
+
+    def check_store(self) -> None:
+        if fault := self._displacement():
+            raise Damaged(fault)
+        try:
+            with closing(self._file.connect()) as connection:
+                connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", None) not in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+                raise Unavailable(f"{self.file}: {error}") from None
+            raise Damaged(f"Cannot read {self.file}: {error}. Restore a backup.") from None
+
+    def begin_write(self, connection: sa.Connection) -> None:
+        # An open connection would go on writing to a file that has been deleted.
+        if fault := self._displacement():
+            raise Unavailable(fault)
+        super().begin_write(connection)
+
+    def _displacement(self) -> str | None:
+        try:
+            inode = self.file.stat().st_ino
+        except FileNotFoundError:
+            return f"{self.file} is missing. Restore a backup."
+        except OSError as error:
+            return f"Cannot read {self.file}: {error.strerror}."
+        self._inode = self._inode or inode
+        return None if inode == self._inode else f"{self.file} was replaced while it was open."
 
     def commit_with_pulse(self, connection: sa.Connection, *, wake_others: bool) -> None:
         self.commit(connection, wake_others=wake_others)

@@ -49,8 +49,11 @@ def test_a_store_moves_to_postgresql_and_back_and_servers_on_both_carry_on(tmp_p
         rows = {name: each.total() for name, each in before.items() if name != "taskward_version"}
         assert json.loads(moved.stdout)["rows"] == rows
         stages = [json.loads(line)["stage"] for line in moved.stderr.splitlines()]
-        assert list(dict.fromkeys(stages)) == ["copying", "checking", "indexing"]
+        assert list(dict.fromkeys(stages)) == ["workspaces", "copying", "checking", "indexing"]
         assert everything(old.database.url) == everything(there) == everything(back) == before
+        for name in recorded["workspaces"]:
+            assert everything(old.database.url, name) == everything(there, name) == everything(back, name)
+            assert json.loads(moved.stdout)["workspaces"][name]["tasks"] == 1
         assert Database(there).sql("SELECT 1 FROM pg_stats WHERE tablename = 'tasks' AND attname = 'state'")
         assert Database(there).sql("SELECT 1 FROM pg_indexes WHERE indexname = 'search_index'")
         assert Database(back).sql("SELECT 1 FROM search_index WHERE text MATCH 'rounding'")
@@ -66,6 +69,8 @@ def test_a_store_moves_to_postgresql_and_back_and_servers_on_both_carry_on(tmp_p
                     _answers_as_before(moved)
                     _the_home_still_fits(moved)
                 assert ok(new.admin.get("/v1/search?q=rounding"))["items"]
+                kept = recorded["workspaces"]["second-team"]
+                assert [each["id"] for each in new.client(kept["token"]).claim()] == [kept["task"]]
                 _held_work_goes_on(moved)
                 _the_run_is_delivered(moved)
                 _the_outbox_is_sent(moved, receiver)

@@ -23,6 +23,8 @@ _IS_DATA: dict[str, sa.ColumnElement[bool]] = {
     "push_targets": sa.false(),
     "sessions": sa.false(),
     "sightings": sa.false(),
+    # The others are an unfinished copy's. One that a server has begun to make has a row of pulses too.
+    "workspaces": sa.column("ready", sa.Boolean),
 }
 
 
@@ -65,7 +67,7 @@ def tables_with_data(store: Bulk) -> list[str]:
     return [name for name, has_data in zip(names, answers, strict=True) if has_data]
 
 
-def count_rows(store: Bulk, table: sa.Table) -> int:
+def count_rows(store: Bulk, table: sa.TableClause) -> int:
     with store.naming_faults(store.dialect, f"read the table {table.name} of"):
         return store.connection.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
 

@@ -59,6 +59,10 @@ class Bulk(ABC):
     def change_mark(self, tables: Collection[str]) -> object:
         """Differs from an earlier one if anyone has written to these tables since."""
 
+    def lasting_mark(self, tables: Collection[str]) -> object:
+        """Like `change_mark`, but another connection's can be compared with it. Ask `is_in_use` first."""
+        return self.change_mark(tables)
+
     @abstractmethod
     def begin_load(self) -> None:
         """Opens the transaction for `clear` and `write`, in which nobody else can use the store."""

@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from taskward.storage.database import is_busy
 from taskward.storage.dialects.bulk.access import Bulk, Values, is_number
+from taskward.storage.dialects.postgresql import Postgresql
+from taskward.wire.workspaces.names import DEFAULT
 
 # An idle server reads the ledger every 0.25 seconds, and its timers do so every 0.5.
 WATCH_SECONDS = 0.75
@@ -65,6 +67,9 @@ class PostgresqlBulk(Bulk):
             if is_busy(error):
                 return True
             raise
+        # A server always reads the ledger of `default`, so to watch that one is enough.
+        if self.dialect.workspace != DEFAULT:
+            return False
         enough = time.monotonic() + WATCH_SECONDS
         while not self.connection.exec_driver_sql(_WAITING_READERS).scalar():
             if time.monotonic() > enough:
@@ -78,7 +83,7 @@ class PostgresqlBulk(Bulk):
             f"SELECT {number}, count(*), sum(xmin::text::bigint) FROM {self._quote(name)}"
             for number, name in enumerate(sorted(tables))
         )
-        return set(self.connection.exec_driver_sql(" UNION ALL ".join(marks)))
+        return sorted(map(tuple, self.connection.exec_driver_sql(" UNION ALL ".join(marks))))
 
     def begin_load(self) -> None:
         self._begin()
@@ -122,7 +127,10 @@ class PostgresqlBulk(Bulk):
         self.connection.exec_driver_sql(f"ANALYZE {self._quote(table.name)}")
 
     def _begin(self) -> None:
-        self.connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_NOTICE_A_LOST_CLIENT}")
+        assert isinstance(self.dialect, Postgresql)
+        self.connection.exec_driver_sql(
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {self.dialect.set_path} {_NOTICE_A_LOST_CLIENT}"
+        )
         self.dialect.lift_time_limits(self.connection)
 
     def _as_read(self, column: sa.Column[Any]) -> tuple[str, str]:

@@ -42,6 +42,13 @@ class SqliteBulk(Bulk):
     def change_mark(self, tables: Collection[str]) -> object:
         return self.connection.exec_driver_sql("PRAGMA data_version").scalar_one()
 
+    def lasting_mark(self, tables: Collection[str]) -> object:
+        """The whole file stays locked meanwhile, and with the log emptied every write shows in its stamp."""
+        assert self.dialect.file is not None
+        self._run("ROLLBACK", "PRAGMA wal_checkpoint(TRUNCATE)", "BEGIN IMMEDIATE")
+        found = self.dialect.file.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+
     def begin_load(self) -> None:
         # The write-ahead log would hold the whole store a second time, and a rollback journal holds no new
         # page. The next connection turns the log on again.
