@@ -9,6 +9,7 @@ from taskward.domain.fields import Nothing, PageRequest
 from taskward.domain.identity.workspaces import NewWorkspace
 from taskward.domain.names import ADMIN
 from taskward.domain.refusals import invalid, not_found
+from taskward.engine.workspaces.current import WORKSPACE
 from taskward.routers.table import Routes
 from taskward.services import workspaces
 from taskward.services.identity import agents
@@ -85,7 +86,11 @@ async def _set_archived(http: RequestContext, *, archived: bool) -> Response:
 async def _with_token(http: RequestContext, workspace: wire.Workspace) -> wire.WorkspaceAccess:
     if workspace.archived_at is not None:
         raise invalid("name", "is of an archived workspace; restore it first")
-    if (runtime := await workspaces_of(http.request).named(workspace.name)) is None:
+    runtime = await workspaces_of(http.request).named(workspace.name)
+    # The request is still one of `default`, and so are its lines in the log.
+    WORKSPACE.set(http.runtime.workspace)
+    if runtime is None:
         raise not_found("workspace", workspace.name)
+    http.set_key_apart()
     issued = await runtime.run(http.bind(agents.issue_token, ADMIN))
     return wire.WorkspaceAccess(**msgspec.structs.asdict(workspace), operator=ADMIN, token=issued.token)

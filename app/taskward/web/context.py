@@ -124,6 +124,10 @@ class RequestContext:
         item._key_suffix = f"\t{number}"
         return item
 
+    def set_key_apart(self) -> None:
+        """For a call in another workspace, where this key must not use up one of the caller's namesake."""
+        self._key_suffix = "\tvisit"
+
     def allow_any_query(self) -> None:
         """Stops `bind` from refusing query parameters, for an API that parses them itself."""
         self._query_read = True

@@ -6,7 +6,7 @@ from fastapi import Depends, Request
 
 from taskward.domain.refusals import Refusal
 from taskward.web.context import RequestContext
-from taskward.web.workspaces import workspaces_of
+from taskward.web.workspaces import METRICS, workspaces_of
 from taskward.wire import Code
 
 
@@ -17,6 +17,8 @@ async def authenticate(request: Request) -> RequestContext:
     if scheme.lower() != b"bearer" or not token.strip():
         raise Refusal(Code.UNAUTHORIZED, "Send your token in the header `Authorization: Bearer tw_…`.")
     runtime = await workspaces_of(request).of_secret(token.strip().decode("latin-1"))
+    # Here already, so that a refusal of the token or of its rate is not counted in `default`.
+    request.scope[METRICS] = runtime.metrics
     action = request.app.state.actions.get(request.scope["endpoint"])
     caller = await runtime.authenticate(token.strip(), action)
     return RequestContext(request, runtime, caller, headers)

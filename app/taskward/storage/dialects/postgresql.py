@@ -47,9 +47,10 @@ _LOCK_UNLESS_OVERTAKEN: Final = (
 _HAS_LZ4: Final = sa.text(
     "SELECT count(*) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
 )
-# Behind a pooler, another client may have left a workspace's schema on the path of this session.
-_FORGET_A_WORKSPACE: Final = (
+# Behind a pooler, another client may have left this session with a workspace's schema on its path, or none.
+_FORGET_A_STRAY_PATH: Final = (
     f"SELECT set_config('search_path', NULL, true) WHERE current_setting('search_path') ~ '{SCHEMA_PREFIX}'"
+    " OR current_schema() IS NULL"
 )
 _PATH_AND_HOME: Final = (
     "SELECT quote_literal(current_setting('search_path')), coalesce((SELECT relnamespace::regnamespace::text"
@@ -135,7 +136,7 @@ class Postgresql(Dialect):
             connection.add_notify_handler(lambda notification: None)
             if self.home is None:
                 with connection.transaction(force_rollback=True):
-                    connection.execute(_FORGET_A_WORKSPACE)
+                    connection.execute(_FORGET_A_STRAY_PATH)
                     path, home = connection.execute(_PATH_AND_HOME).fetchone()
                 self._use_path(path)
                 self.home = home

@@ -26,8 +26,8 @@ class LineCounts(NamedTuple):
     has_binary: bool
 
 
-# By the id of a stored file, whose content never changes.
-_KEPT: dict[str, LineCounts | None] = {}
+# By the workspace and the id of a stored file, whose content never changes.
+_KEPT: dict[tuple[str, str], LineCounts | None] = {}
 
 
 class LineCounter:
@@ -40,8 +40,8 @@ class LineCounter:
         if not patch.file:
             data = (patch.text or "").encode()
             return _counted(data) if self._take(len(data)) else None
-        if patch.file in _KEPT:
-            return _KEPT.get(patch.file)
+        if (key := (self._tx.workspace, patch.file)) in _KEPT:
+            return _KEPT.get(key)
         try:
             file = files.get_file(self._tx, self._caller, patch.file)
         except Refusal:
@@ -52,7 +52,7 @@ class LineCounter:
         counts = _counted(b"".join(files.read_chunk(self._tx, self._caller, file.id, n) for n in chunks))
         if len(_KEPT) >= _MOST_KEPT:
             _KEPT.clear()
-        _KEPT[patch.file] = counts
+        _KEPT[key] = counts
         return counts
 
     def _take(self, size: int) -> bool:
