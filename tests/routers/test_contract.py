@@ -64,6 +64,7 @@ def test_every_default_check_of_schemathesis_passes_but_for_the_listed_exception
     assert run.returncode == 0
     assert re.search(f"✅ +{phase.title()}", run.stdout)
     replies = (tmp_path / "replies.txt").read_text()
+    assert len(list(server.admin.walk("/v1/workspaces"))) <= 4
     # The tokens of tasks and turns die as the run goes. Those of the identities must not.
     for caller in callers:
         ok(caller.get("/v1/me"))
@@ -82,7 +83,9 @@ def test_every_default_check_of_schemathesis_passes_but_for_the_listed_exception
         *(
             f"{route.method} {re.escape(route.path.replace(':text', ''))} 20"
             for route in ROUTES
-            if re.match("/v1/(messages|files|boards|topics|search|ownership|locks|schedules)", route.path)
+            if re.match(
+                "/v1/(messages|files|boards|topics|search|ownership|locks|schedules|workspaces)", route.path
+            )
         ),
     ):
         assert re.search(success, replies), f"the run never got as far as {success}"

@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import random
+import re
 from collections import Counter
 
 import schemathesis
@@ -11,6 +12,7 @@ import schemathesis
 from harness.boards import Forum, hold, ownership_claim, tell, upload
 from harness.servers import Server, unique
 from harness.teams import Team, finish, reassign, task_token
+from taskward.wire.workspaces.names import NAME as WORKSPACE_NAME
 from tests.support.contract_exceptions import reason_for
 
 TOKENS = json.loads(os.environ["FUZZ_TOKENS"])
@@ -18,6 +20,7 @@ PLANNER, WORKER = "fuzz-planner", "fuzz-worker"
 TASK_ROUTES_OF_A_SCENE = ("/v1/tasks/{id}/handoffs", "/v1/tasks/{id}/tokens")
 STAND_IN = "Bearer stand-in"
 SHARING_ROUTES = ("messages", "files", "boards", "topics", "search", "ownership", "locks")
+SPARE_WORKSPACE, NEW_WORKSPACES = "fuzz-spare", ("fuzz-1", "fuzz-2")
 
 dice = random.Random(1)
 live_tasks = {task["id"]: task for task in json.loads(os.environ["FUZZ_TASKS"])}
@@ -25,6 +28,7 @@ server = Server(".")
 server.url = os.environ["FUZZ_URL"]
 server.admin = server.client(TOKENS["admin"], "admin")
 planner, worker = (server.client(TOKENS[name], name) for name in (PLANNER, WORKER))
+server.workspace(SPARE_WORKSPACE)
 forum, file = Forum(worker, planner), upload(worker)
 forum.post(worker, "A needle", files=[file], record=ownership_claim(worker, "needle"))
 replies = open("replies.txt", "w", buffering=1)  # noqa: SIM115
@@ -107,9 +111,8 @@ def mostly(case):
 
 
 def rightful_caller(case):
-    if case.path.startswith(
-        ("/v1/agents", "/v1/queues", "/v1/teams", "/v1/schedules", "/v1/runs", "/v1/attention", "/metrics")
-    ):
+    operated = ("agents", "queues", "teams", "schedules", "runs", "attention", "workspaces")
+    if case.path.startswith(("/metrics", *(f"/v1/{kind}" for kind in operated))):
         return "admin"
     return PLANNER if (case.method.upper(), case.path) == ("POST", "/v1/tasks") else WORKER
 
@@ -197,6 +200,16 @@ def point_at_a_schedule(case):
         task["to"] = WORKER if case.meta.generation.mode.is_positive else task["to"]
 
 
+def point_at_a_workspace(case):
+    """Each new one costs a migration, so every valid name becomes one of a few."""
+    for values in (case.path_parameters, case.body):
+        name = values.get("name") if isinstance(values, dict) else None
+        if isinstance(name, str) and re.fullmatch(WORKSPACE_NAME, name.lower()):
+            values["name"] = dice.choice(NEW_WORKSPACES) if values is case.body else SPARE_WORKSPACE
+    if case.path.endswith("/tokens"):
+        server.admin.post(f"/v1/workspaces/{SPARE_WORKSPACE}/restore").raise_for_status()
+
+
 @schemathesis.hook
 def before_load_schema(context, raw_schema):
     """Spells "not blank" in a way that means the same, but that schemathesis does not merge with `maxLength`.
@@ -267,6 +280,9 @@ def before_call(context, case, kwargs):
     if case.path.startswith("/v1/schedules"):
         if mostly(case):
             point_at_a_schedule(case)
+        return
+    if case.path.startswith("/v1/workspaces"):
+        point_at_a_workspace(case)
         return
     path = case.path_parameters or {}
     fitting = [id for id, task in live_tasks.items() if task["lease"] or "heartbeat" not in case.path]

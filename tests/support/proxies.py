@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psycopg
 import yaml
 from psycopg.conninfo import conninfo_to_dict
 
@@ -14,6 +15,7 @@ from harness.servers import Server
 from harness.waiting import until
 
 _COMPOSE = Path(__file__).parents[2] / "docker-compose.yml"
+_POOL_SIZE = 6
 _FOLDERS = "".join(
     f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 )
@@ -84,13 +86,22 @@ def pgbouncer(database_url):
         "listen_addr = 127.0.0.1",
         f"listen_port = {port}",
         "unix_socket_dir =",
-        "default_pool_size = 6",
+        f"default_pool_size = {_POOL_SIZE}",
         # Each transaction gets another connection than the last, so nothing can rest on a session by luck.
         "min_pool_size = 3",
         "server_round_robin = 1",
     ]
     with _running([find_program("pgbouncer"), "config"], "\n".join(lines) + "\n", port):
         yield f"postgresql://taskward@127.0.0.1:{port}/pooled"
+
+
+def leave_search_path(pooled_url, path):
+    """Leaves it on every session of the pool, as a careless client of PgBouncer would."""
+    with ExitStack() as stack:
+        # Each transaction stays open until the last has begun, so each has another session.
+        for _ in range(_POOL_SIZE):
+            client = stack.enter_context(psycopg.connect(pooled_url))
+            client.execute("SELECT set_config('search_path', %s, false)", [path])
 
 
 @contextmanager
