@@ -24,6 +24,7 @@ class Received:
     attributes: dict
     links: list[str]
     service: str
+    workspace: str
 
 
 class Collector(ThreadingHTTPServer):
@@ -79,7 +80,7 @@ def outline(spans, parent_id=""):
 
 def _decode(body):
     for of_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
-        service = _values(of_resource.resource.attributes)["service.name"]
+        resource = _values(of_resource.resource.attributes)
         for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
             yield Received(
                 span.name.removeprefix("taskward."),
@@ -91,7 +92,8 @@ def _decode(body):
                 span.status.code == span.status.STATUS_CODE_ERROR,
                 _values(span.attributes),
                 [link.span_id.hex() for link in span.links],
-                service,
+                resource["service.name"],
+                resource["workspace"],
             )
 
 

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from fastapi import Depends, Request, Response
 from starlette.datastructures import MultiDict
 
-from taskward.dashboard import rendering
+from taskward.dashboard import links, rendering
 from taskward.domain.identity import authority
 from taskward.domain.identity.admission import Lists, admitted_as
 from taskward.domain.identity.authority import Action
@@ -27,7 +27,7 @@ from taskward.web.origins import is_own_origin, public_path, server_url
 from taskward.web.problems import REFUSE_WITH
 from taskward.web.workspaces import workspaces_of
 from taskward.wire import Code, Kind
-from taskward.wire.workspaces.names import DEFAULT
+from taskward.wire.workspaces.names import DEFAULT, workspace_of
 
 _MOST_FIELDS = 300
 
@@ -66,7 +66,8 @@ class BrowserSession:
         found = await self.http.runtime.read(partial(sessions.find, secret=self.secret))
         if found is None or (person := found[1]) is None:
             return True
-        return admitted_as(_lists_for(self.http.request, person), person.claims) is not self.http.caller.kind
+        lists = _lists_for(self.http.request, self.workspace, person)
+        return admitted_as(lists, person.claims) is not self.http.caller.kind
 
     async def form(self) -> MultiDict:
         fields = await _read_form(self.http)
@@ -117,7 +118,7 @@ def _refuse(request: Request, layout: dict[str, Any], refusal: Refusal) -> Respo
     query = request.scope["query_string"].decode("latin-1")
     if refusal.code is Code.UNAUTHORIZED:
         # Outside the public path a browser sends no cookie. The sign-in page gets it, and leads back.
-        returns = request.method == "GET" and (path != "/" or public_path(request))
+        returns = request.method == "GET" and (path != "/" or query or public_path(request))
         opened = f"{path}?{query}" if query else path
         return rendering.redirect(rendering.url("sign-in", next=opened if returns else None))
     is_filtered = request.method == "GET" and query and refusal.code is Code.INVALID_REQUEST
@@ -141,6 +142,11 @@ Public = Annotated[Workspaces, Depends(_prepare_page_request)]
 
 async def _current_session(request: Request, workspaces: Public) -> BrowserSession:
     secret = request.cookies.get(cookie_name(request))
+    workspace = workspace_of(secret or "")
+    if not links.can_be_in(f"?{request.scope['query_string'].decode('latin-1')}", workspace):
+        raise Refusal(Code.UNAUTHORIZED, "Sign in.")
+    if workspace != DEFAULT:
+        request.scope[REFUSE_WITH] = partial(_refuse, request, {"workspace": workspace})
     runtime = await workspaces.of_secret(secret or "")
     found = await runtime.read(partial(sessions.find, secret=secret)) if secret else None
     if secret is None or found is None:
@@ -148,7 +154,7 @@ async def _current_session(request: Request, workspaces: Public) -> BrowserSessi
     digest, person = found
     caller = await runtime.identify(digest, Action.OVERSEE)
     if person is not None:
-        caller = await _as_listed(runtime, _lists_for(request, person), person, caller)
+        caller = await _as_listed(runtime, _lists_for(request, runtime.workspace, person), person, caller)
     authority.require(caller, Action.OVERSEE)
     http = RequestContext(request, runtime, caller, dict(request.scope["headers"]))
     http.allow_any_query()
@@ -157,10 +163,11 @@ async def _current_session(request: Request, workspaces: Public) -> BrowserSessi
     return session
 
 
-def _lists_for(request: Request, person: Person) -> Lists:
+def _lists_for(request: Request, workspace: str, person: Person) -> Lists:
     """The lists say nothing of an earlier provider's people, whatever their addresses."""
     provider = request.app.state.sign_on
-    return provider.options.lists if provider and provider.options.issuer == person.issuer else Lists()
+    is_current = provider and provider.options.issuer == person.issuer
+    return provider.options.lists_of(workspace) if is_current else Lists()
 
 
 async def _as_listed(runtime: Runtime, lists: Lists, person: Person, caller: Caller) -> Caller:

@@ -129,8 +129,8 @@ class _Sender:
 
     async def _send(self, found: Finding, news: News, lease: str) -> None:
         receiver = self._receiver
-        linked = [(entry.text, self._link(*entry.page)) for entry in news.entries]
-        body = wording.body(linked, news.total, self._link(), receiver.room)
+        linked = [(entry.text, self._link(news, *entry.page)) for entry in news.entries]
+        body = wording.body(linked, news.total, self._link(news), receiver.room)
         renewing = asyncio.create_task(self._keep_renewing(lease))
         try:
             result = await receiver.send(news.title, body)
@@ -160,5 +160,6 @@ class _Sender:
                 return await self._runtime.write(settle)
             await asyncio.sleep(_TICK_SECONDS)
 
-    def _link(self, *page: str) -> str:
-        return f"{self._url}/{'/'.join(quote(each, safe='') for each in page)}"
+    def _link(self, news: News, *page: str) -> str:
+        query = f"?workspace={news.workspace}" if news.workspace else ""
+        return f"{self._url}/{'/'.join(quote(each, safe='') for each in page)}{query}"

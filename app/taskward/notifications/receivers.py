@@ -71,12 +71,12 @@ class Receiver:
         return Result(False, cause)
 
 
-def open_all(urls: Sequence[str]) -> list[Receiver]:
+def open_all(urls: Sequence[str], variable: str = VARIABLE) -> list[Receiver]:
     """Raises `BadUrl`. It makes no connection."""
-    return [Receiver(position, url, _plugin(position, url)) for position, url in enumerate(urls, 1)]
+    return [Receiver(position, url, _plugin(position, url, variable)) for position, url in enumerate(urls, 1)]
 
 
-def _plugin(position: int, url: str) -> Any:
+def _plugin(position: int, url: str, variable: str) -> Any:
     asset = apprise.AppriseAsset(
         app_id="Taskward",
         app_desc="Taskward",
@@ -103,7 +103,7 @@ def _plugin(position: int, url: str) -> Any:
         complaints.warnings.append("there is no such port")
     # Apprise would drop a bad recipient or option with a warning, and go on without it.
     if plugin is None or complaints.warnings:
-        raise BadUrl(f"{VARIABLE}: URL {position} {_fault(url, complaints.warnings)}.")
+        raise BadUrl(f"{variable}: URL {position} {_fault(url, complaints.warnings)}.")
     # The outbox tries again, and must hear of every failure.
     plugin.retry, plugin.optional = 0, False
     for option, timeout in (("cto", "socket_connect_timeout"), ("rto", "socket_read_timeout")):

@@ -4,6 +4,9 @@ import hashlib
 import re
 from collections.abc import Mapping
 
+from taskward.wire.workspaces import variables
+from taskward.wire.workspaces.names import DEFAULT
+
 VARIABLE = "TASKWARD_NOTIFY"
 
 # Apprise's own documentation also puts commas between URLs.
@@ -20,9 +23,26 @@ def split(value: str) -> list[str]:
     return list(dict.fromkeys(filter(None, urls)))
 
 
-def set_in(environment: Mapping[str, str]) -> list[str]:
-    # The server reads its settings in any letter case.
-    return split(" ".join(value for name, value in environment.items() if name.upper() == VARIABLE))
+def variable_of(workspace: str) -> str:
+    return variables.named_for(VARIABLE, workspace)
+
+
+def is_variable_of(name: str, workspace: str) -> bool:
+    plain, suffix = variables.split(name)
+    return plain == VARIABLE and (DEFAULT if suffix is None else suffix) == workspace
+
+
+def set_in(environment: Mapping[str, str], workspace: str = DEFAULT) -> list[str]:
+    if own := variables.by_workspace(VARIABLE, environment).get(workspace):
+        return split(own)
+    return split(" ".join(value for name, value in environment.items() if is_variable_of(name, workspace)))
+
+
+def of_all_workspaces(environment: Mapping[str, str]) -> list[str]:
+    """Also those under a suffix that is mistyped, which are as secret."""
+    return split(
+        " ".join(value for name, value in environment.items() if variables.split(name)[0] == VARIABLE)
+    )
 
 
 def fingerprint(url: str) -> str:

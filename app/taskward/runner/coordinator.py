@@ -41,6 +41,7 @@ from taskward.runner.worker import outcomes
 from taskward.wire import CoordinatorStatus, Observation, OpenedTurn, Run, RunState, Turn, Wake
 from taskward.wire.text import json_lines
 from taskward.wire.traces.traceparent import Traceparent
+from taskward.wire.workspaces.names import workspace_of
 
 if TYPE_CHECKING:
     from taskward.traces.exporter import Exporter
@@ -239,7 +240,12 @@ class Coordinator:
         return _Result(fault and f"{fault} The logs are in {folder}{ends}", notes, watch.finding is not None)
 
     async def _execute_traced(self, turn: OpenedTurn, command: Command, lease: Lease) -> Ending:
-        tracer = Tracer(self.traces, Traceparent.parse(turn.traceparent), {"taskward.run.id": self.run_id})
+        tracer = Tracer(
+            self.traces,
+            Traceparent.parse(turn.traceparent),
+            {"taskward.run.id": self.run_id},
+            workspace_of(self.client.token),
+        )
         with tracer.span("taskward.command") as span:
             ending = await execute(replace(command, environment=tracer.passed_on(command.environment)), lease)
             span.ends_with(ending)

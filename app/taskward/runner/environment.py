@@ -10,6 +10,7 @@ from taskward.client.proxies import proxy_for
 from taskward.home import Home, read_line
 from taskward.variables import read_variable
 from taskward.wire import Lock
+from taskward.wire.workspaces.variables import split
 
 # The ids of the lock grants that a command runs under.
 LOCKS = "TASKWARD_LOCK_IDS"
@@ -45,14 +46,13 @@ def inherited(url: str, own_token: str) -> dict[str, str]:
     # Imported late, since `--help` loads this module.
     from taskward.notifications import urls
 
-    known = [own_token, _admin_token(), *(read_variable(name) for name in _SECRETS), *urls.set_in(os.environ)]
+    known = [own_token, _admin_token(), *map(read_variable, _SECRETS), *urls.of_all_workspaces(os.environ)]
     secrets = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]
     withheld = (*_SECRETS, *_SIGN_ON, *_RUNNER_VARIABLES)
     kept = {
         name: value
         for name, value in os.environ.items()
-        # The server reads its settings in any letter case.
-        if name.upper() not in withheld and not any(s in value for s in secrets)
+        if split(name)[0] not in withheld and not any(s in value for s in secrets)
     }
     # A command calls `taskward ask` and `taskward guard`, also where no virtual environment is active.
     # That this process finds it proves nothing: an entry may be relative, and --setup changes the folder.

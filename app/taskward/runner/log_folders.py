@@ -14,6 +14,8 @@ from pathlib import Path
 
 from taskward.home import Home, make_private_folder
 from taskward.variables import read_variable
+from taskward.wire.workspaces import variables
+from taskward.wire.workspaces.names import workspace_of
 
 _RETENTION = "TASKWARD_RETENTION_DAYS"
 _DAY_SECONDS = 86_400
@@ -46,13 +48,16 @@ def in_use(kind: str, name: str, number: int) -> Iterator[Path]:
 
 
 async def keep_pruned() -> None:
-    if not (setting := read_variable(_RETENTION)):
+    workspace = workspace_of(read_variable("TASKWARD_TOKEN"))
+    own = variables.by_workspace(_RETENTION, os.environ).get(workspace)
+    if not (setting := own or read_variable(_RETENTION)):
         return
     days = 0.0
     with suppress(ValueError):
         days = float(setting)
     if not days > 0:
-        log.warning("%s must be a number above 0, and is %r. No logs are deleted.", _RETENTION, setting)
+        name = variables.suffixed(_RETENTION, workspace) if own else _RETENTION
+        log.warning("%s must be a number above 0, and is %r. No logs are deleted.", name, setting)
         return
     while True:
         for subject in await asyncio.to_thread(lambda: [*root().glob("tasks/*"), *root().glob("runs/*")]):

@@ -11,6 +11,7 @@ from taskward.runner.execution.endings import Ending
 from taskward.traces.settings import TraceSettings, exporting
 from taskward.wire.traces.spans import Attributes, Span
 from taskward.wire.traces.traceparent import VARIABLE, Traceparent
+from taskward.wire.workspaces.names import DEFAULT
 
 if TYPE_CHECKING:
     from taskward.traces.exporter import Exporter
@@ -40,6 +41,7 @@ class Tracer:
     current: Traceparent | None = None
     # What each of its spans says.
     attributes: Attributes = field(default_factory=dict)
+    workspace: str = DEFAULT
 
     @contextmanager
     def span(self, name: str, attributes: Attributes | None = None) -> Iterator[OpenSpan]:
@@ -53,7 +55,8 @@ class Tracer:
             yield opened
         finally:
             self.current, end = parent, datetime.now(UTC)
-            self.exporter.add([Span(name, own, parent.span_id, start, end, opened.attributes, opened.failed)])
+            ended = Span(name, own, parent.span_id, start, end, opened.attributes, opened.failed)
+            self.exporter.add([ended._replace(workspace=self.workspace)])
 
     def passed_on(self, environment: Mapping[str, str]) -> Mapping[str, str]:
         """A command's variables. A TRACESTATE among them would belong to the runner's own trace."""

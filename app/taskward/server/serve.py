@@ -23,6 +23,7 @@ from taskward.engine.notifications import Notifier
 from taskward.engine.runtime import Runtime
 from taskward.engine.workspaces.host import Workspaces
 from taskward.home import Home, write_line
+from taskward.repository.workspaces import workspaces
 from taskward.server.app import create_app
 from taskward.server.connections import Connection
 from taskward.server.garbage import Collector
@@ -120,6 +121,9 @@ def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") 
     database = settings.open_database()
     migrate(database)
     when_free(partial(_ensure_admin, database))
+    with database.read() as tx:
+        for warning in settings.idle_suffixes(workspaces.every(tx)):
+            log.warning("unknown_setting", detail=warning)
     descriptors = _allow_many_connections()
     _return_large_blocks()
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -136,10 +140,14 @@ def _serve(settings: Settings, host: str, port: int, traces: "Exporter | None") 
             _print_dashboard_link(database, admin_token, runtime.public_url or _local_url(listener))
 
         def notifier_for(its: Runtime) -> Notifier:
-            return Notifier(its, receivers if its is runtime else (), _local_url(listener))
+            return Notifier(its, receivers.get(its.workspace, ()), _local_url(listener))
 
         app = create_app(
-            runtime, settings.a2a_options(), sign_on=settings.sign_on(), notifier_for=notifier_for
+            runtime,
+            settings.a2a_options(),
+            sign_on=settings.sign_on(),
+            notifier_for=notifier_for,
+            schedule_of=settings.schedule,
         )
         _Server(app, runtime, _local_url(listener), descriptors).run([listener])
     database.close()

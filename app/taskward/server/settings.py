@@ -3,7 +3,10 @@
 import difflib
 import os
 import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from datetime import timedelta
+from functools import cached_property
 from ipaddress import ip_network
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -22,6 +25,8 @@ from taskward.home import Home, read_line, write_line
 from taskward.notifications import urls
 from taskward.storage.database import Database
 from taskward.variables import unwrapped, unwrapped_path
+from taskward.wire.workspaces import variables
+from taskward.wire.workspaces.names import DEFAULT, NAME
 
 if TYPE_CHECKING:
     from taskward.notifications.receivers import Receiver
@@ -29,6 +34,9 @@ if TYPE_CHECKING:
 _PREFIX = "TASKWARD_"
 # The variables of clients and runners that resemble a setting.
 _OF_CLIENTS = ("TOKEN", "OUTAGE_SECONDS")
+# These take a suffix that names a workspace. The plain retention also counts for each that has none.
+_OF_DEFAULT_ALONE = ("notify", "oidc_operators", "oidc_observers")
+_FOR_A_WORKSPACE = (*_OF_DEFAULT_ALONE, "retention_days")
 _MIN_TOKEN_LENGTH = 32
 _SQLITE = "sqlite:///"
 # A message quotes no value that may hold a password.
@@ -110,26 +118,59 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls) -> "Settings":
-        try:
-            settings = cls()
-        except ValidationError as error:
-            faults = (_fault(str(each["loc"][0]), each["msg"], each["input"]) for each in error.errors())
-            raise BadSettings(" ".join(faults)) from None
-        settings.sign_on()  # Refuses a set-up that is half given.
+        settings = cls._checked()
+        settings.sign_on()  # Refuses a workspace's bad value, and a set-up that is half given.
         return settings
+
+    @classmethod
+    def _checked(cls, workspace: str | None = None, **given: Any) -> "Settings":
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            faults = (
+                _fault(str(each["loc"][0]), each["msg"], each["input"], workspace) for each in error.errors()
+            )
+            raise BadSettings(" ".join(faults)) from None
+
+    @cached_property
+    def _of_workspaces(self) -> dict[str, "Settings"]:
+        """For `default` and each workspace that a variable names, whether or not it exists yet."""
+        own = defaultdict[str, dict[str, str]](dict)
+        for name in _FOR_A_WORKSPACE:
+            for workspace, value in variables.by_workspace(_PREFIX + name.upper(), os.environ).items():
+                own[workspace][name] = value
+        found = {DEFAULT: self}
+        for workspace, given in own.items():
+            withheld = {} if workspace == DEFAULT else dict.fromkeys(_OF_DEFAULT_ALONE, "")
+            found[workspace] = self._checked(workspace, **(self.model_dump() | withheld | given))
+        return found
 
     @classmethod
     def misspelt(cls) -> dict[str, str]:
         """Each variable that is no setting but looks like one, with the setting that it is nearest to."""
         known = [name.upper() for name in cls.model_fields]
-        given = {
-            name.upper().removeprefix(_PREFIX) for name in os.environ if name.upper().startswith(_PREFIX)
-        }
+        given = {name: variables.split(name)[0].removeprefix(_PREFIX) for name in _variables_given()}
         return {
-            _PREFIX + name: _PREFIX + nearest
-            for name in sorted(given - {*known, *_OF_CLIENTS})
-            for nearest in difflib.get_close_matches(name, known, n=1)
+            name: _PREFIX + nearest
+            for name, plain in given.items()
+            if plain not in (*known, *_OF_CLIENTS)
+            for nearest in difflib.get_close_matches(plain, known, n=1)
         }
+
+    @classmethod
+    def idle_suffixes(cls, workspaces: Collection[str]) -> Iterator[str]:
+        """A warning for each variable whose suffix does nothing, given the workspaces besides `default`."""
+        misspelt = cls.misspelt()
+        for name in _variables_given():
+            plain, workspace = variables.split(name)
+            if workspace is None or name in misspelt:
+                continue
+            if plain.removeprefix(_PREFIX).lower() not in _FOR_A_WORKSPACE:
+                yield f"{name} is ignored, since {plain} can't be set for one workspace."
+            elif not re.fullmatch(NAME, workspace):
+                yield f"{name} is ignored, since no workspace can have that name."
+            elif workspace != DEFAULT and workspace not in workspaces:
+                yield f"{name} names no workspace. It applies once `{workspace}` is created."
 
     def open_database(self, *, reads_only: bool = False) -> Database:
         url = self.database_url.get_secret_value() if self.database_url else Home.locate().database
@@ -148,21 +189,25 @@ class Settings(BaseSettings):
         """One whose address was given elsewhere, and is read as the setting would be."""
         return Database(_unwrapped(url), lock_timeout=self.lock_timeout_seconds, named=named)
 
-    def schedule(self) -> Schedule:
-        retention = None if self.retention_days is None else timedelta(days=self.retention_days)
-        return Schedule(self.sweep_seconds, retention)
+    def schedule(self, workspace: str = DEFAULT) -> Schedule:
+        days = self._of_workspaces.get(workspace, self).retention_days
+        return Schedule(self.sweep_seconds, None if days is None else timedelta(days=days))
 
     def a2a_options(self) -> Options:
         return Options(self.a2a_deduplicate, tuple(self.push_allow.lower().replace(",", " ").split()))
 
     def sign_on(self) -> SignOnOptions | None:
-        lists = Lists(Listed.parse(self.oidc_operators), Listed.parse(self.oidc_observers))
+        lists = {
+            name: Lists(Listed.parse(each.oidc_operators), Listed.parse(each.oidc_observers))
+            for name, each in self._of_workspaces.items()
+        }
+        lists = {name: each for name, each in lists.items() if each != Lists()}
         secret = self.oidc_client_secret and self.oidc_client_secret.get_secret_value()
         needed = {
             "TASKWARD_OIDC_ISSUER": self.oidc_issuer,
             "TASKWARD_OIDC_CLIENT_ID": self.oidc_client_id,
             "TASKWARD_OIDC_CLIENT_SECRET": secret,
-            "someone in TASKWARD_OIDC_OPERATORS or TASKWARD_OIDC_OBSERVERS": lists != Lists(),
+            "someone in TASKWARD_OIDC_OPERATORS or TASKWARD_OIDC_OBSERVERS": lists,
         }
         if not any(needed.values()):
             return None
@@ -170,15 +215,21 @@ class Settings(BaseSettings):
             raise BadSettings(
                 f"Single sign-on is only partly set up. It also needs {', and '.join(missing)}."
             )
-        return SignOnOptions(str(self.oidc_issuer), str(self.oidc_client_id), str(secret), lists)
+        of_default = lists.pop(DEFAULT, Lists())
+        return SignOnOptions(str(self.oidc_issuer), str(self.oidc_client_id), str(secret), of_default, lists)
 
-    def receivers(self) -> list["Receiver"]:
-        if not (given := urls.split(self.notify.get_secret_value() if self.notify else "")):
-            return []
+    def receivers(self) -> dict[str, list["Receiver"]]:
+        """By workspace."""
+        given = {name: each.notify for name, each in self._of_workspaces.items() if each.notify}
+        if not given:
+            return {}
         from taskward.notifications.receivers import open_all
 
         try:
-            return open_all(given)
+            return {
+                name: open_all(urls.split(typed.get_secret_value()), urls.variable_of(name))
+                for name, typed in given.items()
+            }
         except urls.BadUrl as error:
             raise BadSettings(str(error)) from None
 
@@ -202,6 +253,11 @@ def _unwrapped(value: str) -> str:
     return unwrapped(value)
 
 
-def _fault(name: str, message: str, value: object) -> str:
+def _variables_given() -> list[str]:
+    return sorted({name.upper() for name in os.environ if name.upper().startswith(_PREFIX)})
+
+
+def _fault(name: str, message: str, value: object, workspace: str | None) -> str:
+    variable = variables.suffixed(_PREFIX + name.upper(), workspace) if workspace else _PREFIX + name.upper()
     given = "" if name in _UNQUOTED else f" It is {value!a}."
-    return f"TASKWARD_{name.upper()}: {message.removeprefix('Value error, ')}.{given}"
+    return f"{variable}: {message.removeprefix('Value error, ')}.{given}"

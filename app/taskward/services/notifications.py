@@ -27,10 +27,12 @@ from taskward.repository.outbox.recipients import RECIPIENTS
 from taskward.repository.runs import runs
 from taskward.repository.schedules import schedules
 from taskward.repository.tasks import tasks
+from taskward.repository.workspaces import workspaces
 from taskward.services import attention
 from taskward.services.outbox import LEASE
 from taskward.services.runs import certificates
 from taskward.storage.transaction import Transaction
+from taskward.wire.workspaces.names import DEFAULT
 
 _MOST_ITEMS = 100_000
 _EVENTS_AT_ONCE = 50_000
@@ -48,6 +50,8 @@ class News:
     total: int
     keys: list[str]
     last_closing: int | None
+    # The one that its links name. None while there is no other to take it for.
+    workspace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -178,8 +182,10 @@ def _news(tx: Transaction, items: dict[str, wire.Attention], closings: Sequence[
     for item in list(items.values())[: wording.MOST_ENTRIES - len(entries)]:
         with suppress(msgspec.DecodeError):
             entries.append(_entry(tx, item))
-    title, last = wording.title(len(items), len(closings), outcome), closings[-1].id if closings else None
-    return News(title, entries, len(items) + len(closings), list(items), last)
+    title = wording.title(len(items), len(closings), outcome, tx.workspace)
+    last = closings[-1].id if closings else None
+    named = tx.workspace if tx.workspace != DEFAULT or workspaces.every(tx) else None
+    return News(title, entries, len(items) + len(closings), list(items), last, named)
 
 
 def _entry(tx: Transaction, item: wire.Attention) -> wording.Entry:

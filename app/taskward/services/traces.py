@@ -7,6 +7,7 @@ from taskward.domain.traces import spans
 from taskward.domain.traces.trace import Trace, begin, begin_inside
 from taskward.repository.tasks import tasks
 from taskward.storage.transaction import Transaction
+from taskward.wire.traces.spans import Span
 from taskward.wire.traces.traceparent import Traceparent
 
 
@@ -27,18 +28,22 @@ def note_change(tx: Transaction, trace: Trace, old: Task, new: Task) -> Task:
     if not trace.recorded or spans.phase_of(old) in (None, spans.phase_of(new)):
         return new
     if tx.sampler:
-        tx.effects.spans += spans.of_change(trace, old, new, tx.now)
+        _note(tx, *spans.of_change(trace, old, new, tx.now))
     return new.marked(phase_since=tx.now if new.state.live else None)
 
 
 def note_ended_turn(tx: Transaction, run: Run, turn: Turn) -> None:
     if tx.sampler and (trace := run.charter.trace) and trace.recorded:
-        tx.effects.spans.append(spans.of_turn(trace, run, turn, tx.now))
+        _note(tx, spans.of_turn(trace, run, turn, tx.now))
 
 
 def note_closed_run(tx: Transaction, run: Run) -> None:
     if tx.sampler and (trace := run.charter.trace) and trace.recorded and run.progress.outcome:
-        tx.effects.spans.append(spans.of_run(trace, run, run.progress.outcome, tx.now))
+        _note(tx, spans.of_run(trace, run, run.progress.outcome, tx.now))
+
+
+def _note(tx: Transaction, *ended: Span) -> None:
+    tx.effects.spans += [span._replace(workspace=tx.workspace) for span in ended]
 
 
 def _origin(tx: Transaction, caller: Caller, run: Run | None) -> tuple[Trace | None, Traceparent | None]:

@@ -80,8 +80,8 @@ async def keep_alive(home: Home, url: str, say: Callable[[str], None]) -> None:
             say(f"{error} Trying again.")
 
 
-async def hand_over_urls(home: Home, say: Callable[[str], None], *, alone: bool) -> None:
-    """Starts a running server again with this process's `TASKWARD_NOTIFY`, and its other settings unchanged.
+async def hand_over_urls(home: Home, workspace: str, say: Callable[[str], None], *, alone: bool) -> None:
+    """Starts a running server again with this process's URLs for the workspace, and all else unchanged.
 
     Unless this `up` is `alone`, no URL is taken away, since another `up` may count on it.
     """
@@ -95,13 +95,14 @@ async def hand_over_urls(home: Home, say: Callable[[str], None], *, alone: bool)
             variables, folder = process.environ(), process.cwd()
         except psutil.Error:
             return
-        its, wanted = urls.set_in(variables), urls.set_in(os.environ)
+        its, wanted = urls.set_in(variables, workspace), urls.set_in(os.environ, workspace)
         if its == wanted or not (alone or set(its) < set(wanted)) or not os.path.isdir(folder):
             return
-        say(f"Restarting the server, which was started without this {urls.VARIABLE}.")
-        kept = {name: value for name, value in variables.items() if name.upper() != urls.VARIABLE}
+        variable = urls.variable_of(workspace)
+        say(f"Restarting the server, which was started without this {variable}.")
+        kept = {name: value for name, value in variables.items() if not urls.is_variable_of(name, workspace)}
         await _stop(home)
-        await _start(home, Address.of_home().port, kept | {urls.VARIABLE: " ".join(wanted)}, folder)
+        await _start(home, Address.of_home().port, kept | {variable: " ".join(wanted)}, folder)
 
 
 async def stop(home: Home) -> bool:

@@ -15,6 +15,7 @@ from taskward.runner.shutdown import Shutdown
 from taskward.team import home_server, notifications
 from taskward.team.display import Display
 from taskward.variables import read_variable
+from taskward.wire.workspaces.names import workspace_of
 
 _FIRST_CONTACT_SECONDS = 2
 # After a signal: the time to stop the run, and to save its work.
@@ -34,13 +35,14 @@ async def server(
 
         async def open_client() -> AsyncClient:
             home, is_own = Home.locate(), not read_variable("TASKWARD_URL")
-            receivers = await notifications.wanted()
+            workspace = workspace_of(read_variable("TASKWARD_TOKEN"))
+            receivers = await notifications.wanted(workspace, display.say)
             if is_own:
                 alone = not file_locks.is_shared(home_server.users_lock(home))
                 closing.enter_context(file_locks.sharing(home_server.users_lock(home)))
                 closing.enter_context(file_locks.sharing(home_server.workspace_lock(home)))
                 if receivers:
-                    await home_server.hand_over_urls(home, display.say, alone=alone)
+                    await home_server.hand_over_urls(home, workspace, display.say, alone=alone)
                 await home_server.ensure(home, port, display.say)
             url, token = credentials()
             client = AsyncClient(

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http import trace_exporter
@@ -132,16 +133,18 @@ class _SpanMaker:
     """
 
     def __init__(self, service: str) -> None:
-        self._resource = Resource.create()
-        if str(self._resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
-            self._resource = self._resource.merge(Resource({SERVICE_NAME: service}))
+        process = Resource.create()
+        if str(process.attributes[SERVICE_NAME]).startswith("unknown_service"):
+            process = process.merge(Resource({SERVICE_NAME: service}))
+        # The workspace is part of the resource, because collectors route by that.
+        self._resource_of = cache(lambda name: process.merge(Resource({"taskward.workspace": name})))
 
     def make(self, span: Span) -> ReadableSpan:
         return ReadableSpan(
             span.name,
             _for_sdk(span.context),
             parent=None if span.parent_id is None else _for_sdk(span.context.with_span(span.parent_id)),
-            resource=self._resource,
+            resource=self._resource_of(span.workspace),
             attributes={name: value for name, value in span.attributes.items() if value is not None},
             links=[trace.Link(_for_sdk(span.link))] if span.link else (),
             status=_FAILED if span.failed else _UNSET,

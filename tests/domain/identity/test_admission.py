@@ -95,6 +95,6 @@ def test_who_is_admitted_and_as_what(claims, kind):
     ],
 )
 def test_a_refusal_gives_its_cause_and_nothing_of_the_lists(claims, cause):
-    said = why_not_admitted(lists("hidden@example.com, hidden group"), claims)
+    said = why_not_admitted(claims, by_groups=True)
     assert cause in said
     assert "hidden" not in said

@@ -7,9 +7,10 @@ from taskward.cli.output import terminal
 from taskward.cli.output.failures import Failure, Status
 from taskward.cli.session.connection import Connection
 from taskward.client.errors import TaskwardError
-from taskward.wire.text.notifications import failure
+from taskward.variables import read_variable
+from taskward.wire.text.notifications import failure, sender
+from taskward.wire.workspaces.names import workspace_of
 
-_TITLE = "Taskward: a test"
 _BODY = "Notifications reach you here. You will hear when something needs you, and when a run closes."
 
 
@@ -19,17 +20,19 @@ def test(connection: Connection) -> None:
 
     from taskward.notifications import urls
 
-    if not (given := urls.set_in(os.environ)):
-        raise Failure(f"{urls.VARIABLE} is not set. Set it to a URL such as ntfy://TOPIC.", Status.USAGE)
+    workspace = workspace_of(read_variable("TASKWARD_TOKEN"))
+    variable = urls.variable_of(workspace)
+    if not (given := urls.set_in(os.environ, workspace)):
+        raise Failure(f"{variable} is not set. Set it to a URL such as ntfy://TOPIC.", Status.USAGE)
     from taskward.notifications.receivers import Receiver, open_all
 
     try:
-        receivers = open_all(given)
+        receivers = open_all(given, variable)
     except urls.BadUrl as error:
         raise Failure(str(error), Status.USAGE) from None
 
     async def try_one(receiver: Receiver) -> dict[str, object]:
-        cause = (await receiver.send(_TITLE, _BODY)).cause
+        cause = (await receiver.send(f"{sender(workspace)}: a test", _BODY)).cause
         if not connection.json:
             terminal.print_out(f"{receiver.name} failed: {cause}." if cause else f"{receiver.name} took it.")
         return {"position": receiver.position, "service": receiver.service, "sent": not cause, "cause": cause}
@@ -46,7 +49,7 @@ def test(connection: Connection) -> None:
         if missing := [each.name for each in receivers if each.id not in served]:
             terminal.print_err(
                 f"The server at {connection.client.url} was started without {', '.join(missing)}. Restart it "
-                f"with {urls.VARIABLE} set. If `taskward up` started it, the next `up` does that."
+                f"with {variable} set. If `taskward up` started it, the next `up` does that."
             )
     if failed := sum(not each["sent"] for each in results):
         raise Failure(f"{failed} of {len(results)} failed.", Status.UNREACHABLE)
@@ -57,4 +60,4 @@ def warn_of_failures(connection: Connection) -> None:
     with suppress(TaskwardError):
         for receiver in connection.client.get_notifications().receivers:
             if receiver.cause:
-                terminal.print_err(failure(receiver))
+                terminal.print_err(failure(receiver, workspace_of(connection.client.token)))

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 
 from taskward.dashboard.browser_sessions import SignedIn
 from taskward.dashboard.pages.frame import render
+from taskward.notifications import urls
 from taskward.services import notifications
 from taskward.services.dashboard import activity, needs, overview, short_ids, teams
 from taskward.web.workspaces import notifier_of
@@ -19,6 +20,7 @@ async def home(session: SignedIn) -> Response:
         session,
         "home",
         needs=needs.needs.bind(me, run_id, query.get("cursor") or None),
+        notify_variable=urls.variable_of(session.workspace),
         failing=notifications.failing.bind(
             me, notifier_of(session.http.request, session.http.runtime).services
         ),

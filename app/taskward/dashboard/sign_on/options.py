@@ -1,11 +1,13 @@
 """How single sign-on is set up."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from taskward.domain.identity.admission import Lists
+from taskward.wire.workspaces.names import DEFAULT
 
 DISCOVERY_PATH = "/.well-known/openid-configuration"
 _BRANDS = {
@@ -21,7 +23,20 @@ class SignOnOptions:
     issuer: str
     client_id: str
     client_secret: str = field(repr=False)
+    # Those of `default`.
     lists: Lists
+    other_lists: Mapping[str, Lists] = field(default_factory=dict)
+
+    @property
+    def workspaces(self) -> list[str]:
+        return [DEFAULT, *sorted(self.other_lists)]
+
+    def lists_of(self, workspace: str) -> Lists:
+        return self.lists if workspace == DEFAULT else self.other_lists.get(workspace, Lists())
+
+    @property
+    def name_groups(self) -> bool:
+        return any(self.lists_of(each).name_groups for each in self.workspaces)
 
     @property
     def provider_name(self) -> str:

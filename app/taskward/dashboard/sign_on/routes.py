@@ -1,20 +1,16 @@
 """The way to the provider, and the way back."""
 
-from functools import partial
-
 import structlog
 from fastapi import APIRouter, Request, Response
 
 from taskward.dashboard import rendering
-from taskward.dashboard.browser_sessions import Public, with_session_cookie
-from taskward.dashboard.sign_in import own_address, sign_in_form, sign_on_url
+from taskward.dashboard.browser_sessions import Public
+from taskward.dashboard.sign_in import sign_in_form, sign_on_url
 from taskward.dashboard.sign_on import faults, flows
+from taskward.dashboard.sign_on.entering import Arrival
 from taskward.dashboard.sign_on.faults import ProviderFault
 from taskward.dashboard.sign_on.flows import Flow
 from taskward.dashboard.sign_on.provider import Provider
-from taskward.domain.refusals import Refusal
-from taskward.engine.runtime import Runtime
-from taskward.services.identity import people, sessions
 
 log = structlog.get_logger()
 
@@ -33,7 +29,7 @@ async def start(request: Request, workspaces: Public) -> Response:
     flow = Flow.new(request.query_params.get("next", ""))
     try:
         address = await provider.authorization_url(
-            flow, _redirect_uri(request), wants_groups=provider.options.lists.name_groups
+            flow, _redirect_uri(request), wants_groups=provider.options.name_groups
         )
     except ProviderFault as fault:
         return _failed(request, flow, fault)
@@ -45,29 +41,22 @@ async def callback(request: Request, workspaces: Public) -> Response:
     # The state comes first, so that a stranger's link can't put its own words on the page.
     if (flow := flows.find(request, request.query_params.get("state", ""))) is None:
         return sign_in_form(request, "", 403, sign_on_fault=_NOT_STARTED_HERE)
-    return flows.forget(await _finish(request, workspaces.default, flow), request, flow)
+    return flows.forget(await _finish(request, flow), request, flow)
 
 
-async def _finish(request: Request, runtime: Runtime, flow: Flow) -> Response:
+async def _finish(request: Request, flow: Flow) -> Response:
     provider: Provider = request.app.state.sign_on
-    query, issuer, lists = request.query_params, provider.options.issuer, provider.options.lists
+    query = request.query_params
     if "error" in query or not query.get("code"):
         fault = faults.of_code(query.get("error", ""))
         return _failed(request, flow, fault, query.get("error_description", "")[:_LONGEST_EXPLANATION])
     try:
         subject, claims = await provider.identify(
-            flow, _redirect_uri(request), query["code"], wants_groups=lists.name_groups
+            flow, _redirect_uri(request), query["code"], wants_groups=provider.options.name_groups
         )
     except ProviderFault as fault:
         return _failed(request, flow, fault)
-    outcome = await runtime.write(
-        partial(people.sign_on, lists=lists, issuer=issuer, subject=subject, claims=claims)
-    )
-    if isinstance(outcome, Refusal):
-        log.info("sign_on_refused", subject=subject, cause=outcome.detail)
-        return sign_in_form(request, flow.wanted, 403, sign_on_fault=outcome.detail)
-    reply = rendering.redirect(own_address(flow.wanted))
-    return with_session_cookie(reply, request, outcome, sessions.PERSONS_SESSION_LIFE)
+    return await Arrival(provider.options, subject, claims).enter(request, flow.wanted)
 
 
 def _failed(request: Request, flow: Flow, fault: ProviderFault, explanation: str = "") -> Response:

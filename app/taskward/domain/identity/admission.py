@@ -67,7 +67,7 @@ def admitted_as(lists: Lists, claims: PersonClaims) -> Kind | None:
     return Kind.OBSERVER if lists.observers.has(claims) else None
 
 
-def why_not_admitted(lists: Lists, claims: PersonClaims) -> str:
+def why_not_admitted(claims: PersonClaims, *, by_groups: bool) -> str:
     """For the refused person. It repeats what the provider said of them, and nothing of the lists."""
     if claims.email is None:
         reasons = ["The provider gave no email address for you."]
@@ -77,10 +77,10 @@ def why_not_admitted(lists: Lists, claims: PersonClaims) -> str:
         ]
     else:
         reasons = [f"{claims.email} is not listed as an operator or an observer."]
-    if lists.name_groups and claims.groups:
+    if by_groups and claims.groups:
         more = ", …" if claims.groups[_GROUPS_SHOWN:] else ""
         reasons.append(f"None of your groups is listed: {', '.join(claims.groups[:_GROUPS_SHOWN])}{more}.")
-    elif lists.name_groups:
+    elif by_groups:
         reasons.append("The provider named no groups of yours.")
     return " ".join([*reasons, "Ask whoever runs this server for access."])
 

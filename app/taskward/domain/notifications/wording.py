@@ -7,7 +7,9 @@ from typing import Final, NamedTuple
 from taskward import wire
 from taskward.domain.tasks.task import Task
 from taskward.wire import Attention, AttentionKind, AttentionReason, Outcome
+from taskward.wire.text.notifications import sender
 from taskward.wire.text.wording import cost, one_line, short_id
+from taskward.wire.workspaces.names import DEFAULT
 
 MOST_ENTRIES: Final = 20
 _NAME: Final = 80
@@ -112,11 +114,11 @@ def of_closed_run(run: wire.Run, summary: str | None) -> Entry:
     return Entry(f"{text} “{plain(summary, _QUOTE)}”" if summary else text, ("runs", run.id))
 
 
-def title(items: int, runs: int, outcome: Outcome | None) -> str:
+def title(items: int, runs: int, outcome: Outcome | None, workspace: str = DEFAULT) -> str:
     """It holds nobody's text, because services escape a title less than a body, or put it in a header."""
     closed = f"a run {_ENDINGS.get(outcome, 'has closed')}" if runs == 1 else f"{runs:,} runs have closed"
     needs = "1 thing needs you" if items == 1 else f"{items:,} things need you"
-    return "Taskward: " + ", and ".join([closed] * bool(runs) + [needs] * bool(items))
+    return f"{sender(workspace)}: " + ", and ".join([closed] * bool(runs) + [needs] * bool(items))
 
 
 def body(linked: Iterable[tuple[str, str]], total: int, home: str, room: int) -> str:

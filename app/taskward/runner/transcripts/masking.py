@@ -32,7 +32,7 @@ def secrets_in(environment: Mapping[str, str]) -> Iterator[str]:
     """The values of variables whose names say that they are secrets, and the password of any URL."""
     from taskward.notifications import urls  # Imported late, since `--help` loads this module.
 
-    yield from urls.set_in(environment)
+    yield from urls.of_all_workspaces(environment)
     for name, value in environment.items():
         if _SECRET_NAME.search(name.upper()) and not _ABOUT_A_SECRET.search(name.upper()):
             yield value

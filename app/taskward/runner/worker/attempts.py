@@ -32,6 +32,7 @@ from taskward.runner.worker.stages import Stage, StageContext, Verdict, run_stag
 from taskward.wire import ReceiptState, State, Task
 from taskward.wire.traces.spans import Attributes
 from taskward.wire.traces.traceparent import Traceparent
+from taskward.wire.workspaces.names import workspace_of
 
 if TYPE_CHECKING:
     from taskward.traces.exporter import Exporter
@@ -176,7 +177,9 @@ class Attempt:
         context = StageContext(self._client, task, briefing, self.lease, *files, timeout, environment)
         environment[guard.DENIALS] = str(context.denials_file)
         about: Attributes = {"taskward.task.id": task.id, "taskward.agent": task.assignee}
-        context.tracer = Tracer(self._config.traces, Traceparent.parse(task.traceparent), about)
+        context.tracer = Tracer(
+            self._config.traces, Traceparent.parse(task.traceparent), about, workspace_of(self._client.token)
+        )
         return context
 
     async def _answer_receipt(self, watcher: asyncio.Task[None]) -> None:

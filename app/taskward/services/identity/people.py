@@ -20,24 +20,33 @@ from taskward.wire import Code, Kind
 
 def sign_on(tx: Transaction, lists: Lists, issuer: str, subject: str, claims: PersonClaims) -> str | Refusal:
     """Gives a new session's secret. A refusal is returned, because what it ends must still be committed."""
-    kind, person = admitted_as(lists, claims), people.find(tx, issuer, subject)
-    if person is not None:
-        agent = access.load_agent(tx, person.name)
-        if not agent.active:
-            return Refusal(
-                Code.FORBIDDEN, f"An operator has disabled {person.name}, which is your name here."
-            )
+    kind, person = admitted_as(lists, claims), note_claims(tx, lists, issuer, subject, claims)
+    if person is not None and not access.load_agent(tx, person.name).active:
+        return Refusal(Code.FORBIDDEN, f"An operator has disabled {person.name}, which is your name here.")
+    if kind is None:
+        return Refusal(Code.FORBIDDEN, why_not_admitted(claims, by_groups=lists.name_groups))
+    if person is None or directory.find_caller(tx, person.token_digest) is None:
+        name = person.name if person else _register(tx, claims, kind)
+        people.put(tx, person := Person(name, issuer, subject, _add_token(tx, name), claims))
+    return sessions.start_for(tx, person)
+
+
+def is_known(tx: Transaction, issuer: str, subject: str) -> bool:
+    return people.find(tx, issuer, subject) is not None
+
+
+def note_claims(
+    tx: Transaction, lists: Lists, issuer: str, subject: str, claims: PersonClaims
+) -> Person | None:
+    """Keeps what the provider says now of a person who has been here, unless they are disabled."""
+    person = people.find(tx, issuer, subject)
+    if person is not None and (agent := access.load_agent(tx, person.name)).active:
         # A description that an operator wrote stays.
         if agent.description == description(person.claims) != description(claims):
             directory.set_profiles(tx, [msgspec.structs.replace(agent, description=description(claims))])
         people.put(tx, person := replace(person, claims=claims))
         apply_lists(tx, lists, issuer, subject)
-    if kind is None:
-        return Refusal(Code.FORBIDDEN, why_not_admitted(lists, claims))
-    if person is None or directory.find_caller(tx, person.token_digest) is None:
-        name = person.name if person else _register(tx, claims, kind)
-        people.put(tx, person := Person(name, issuer, subject, _add_token(tx, name), claims))
-    return sessions.start_for(tx, person)
+    return person
 
 
 def apply_lists(tx: Transaction, lists: Lists, issuer: str, subject: str) -> None:

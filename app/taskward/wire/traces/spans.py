@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from taskward.wire.traces.traceparent import Traceparent
+from taskward.wire.workspaces.names import DEFAULT
 
 # Ids, names of agents and queues, the server's own codes, and numbers. Never what a person or an agent wrote.
 Attributes = dict[str, str | int | float | None]
@@ -19,6 +20,7 @@ class Span(NamedTuple):
     attributes: Attributes
     failed: bool = False
     link: Traceparent | None = None
+    workspace: str = DEFAULT
 
 
 class Sampler(NamedTuple):

@@ -2,6 +2,7 @@
 import { guarding, rest } from "./aim.js";
 import { CONTROL, acceptChange, inUse, isTypedIn, noteTyping, release, seenAtFirst } from "./holds.js";
 import { asksToSignIn, parse, refresh } from "./live.js";
+import { readerOf } from "./memory.js";
 import { mention, sayDone, sayDoneOnNextPage } from "./status.js";
 import { forgetTokens, showToken } from "./tokens.js";
 
@@ -40,8 +41,8 @@ async function post(form, body) {
   // A sign-in in another tab changes the CSRF token, and the refusal's page has the new one.
   const csrf = reply.status === 403 && page.querySelector("input[name=csrf]")?.value;
   if (!csrf || csrf === body.get("csrf")) return [reply, page];
-  const me = page.body.dataset.me;
-  if (me !== document.body.dataset.me && !form.hasAttribute("data-signs-out")) {
+  const me = readerOf(page);
+  if (me !== readerOf(document) && !form.hasAttribute("data-signs-out")) {
     page.getElementById("refusal").textContent = `Another tab has signed you in as ${me}. Nothing was done.`;
     return [reply, page];
   }

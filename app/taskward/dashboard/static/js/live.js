@@ -38,6 +38,16 @@ function showSignedOut(address) {
   banner.hidden = false;
 }
 
+// Another tab has signed in to another workspace. This one must not take its pages, nor its forms' secret.
+const isElsewhere = ({ body: { dataset } }) => dataset.me && dataset.workspace !== document.body.dataset.workspace;
+
+function wayBack() {
+  const { root, workspace = "default" } = document.body.dataset;
+  const query = new URLSearchParams(location.search);
+  query.set("workspace", workspace);
+  return `${root}sign-in?${new URLSearchParams({ next: `/${location.pathname.slice(root.length)}?${query}` })}`;
+}
+
 // Where each box has been scrolled to. A box forgets that when it is moved.
 const scrolled = new Map();
 document.addEventListener(
@@ -95,9 +105,11 @@ async function catchUp() {
       started = performance.now();
       const reply = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
       if (asksToSignIn(reply)) return showSignedOut(reply.url);
+      const page = parse(await reply.text());
+      if (isElsewhere(page)) return showSignedOut(wayBack());
       signedOut = false;
       showOffline(reply.status >= 500);
-      if (reply.ok) show(parse(await reply.text()));
+      if (reply.ok) show(page);
     }
   } catch {
     showOffline(true);

@@ -3,6 +3,9 @@
 // Another Taskward may live under another path of the same host.
 const keyOf = (name) => `taskward ${document.body.dataset.root} ${name}`;
 
+// Each workspace has its own names, so its `admin` is not another's.
+export const readerOf = ({ body: { dataset } }) => (dataset.workspace ? `${dataset.me} of ${dataset.workspace}` : dataset.me);
+
 export function remember(name, value) {
   sessionStorage.setItem(keyOf(name), JSON.stringify(value));
 }

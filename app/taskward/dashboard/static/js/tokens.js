@@ -1,12 +1,12 @@
 // Shows each new token until it is dismissed, on every page of this tab, and says when it stops working.
 import { guarding } from "./aim.js";
-import { recall, remember, take } from "./memory.js";
+import { readerOf, recall, remember, take } from "./memory.js";
 import { dismissButton } from "./status.js";
 
 const notice = document.getElementById("notice");
 const cards = () => [...notice.querySelectorAll("[data-token]")];
 
-const save = () => remember("tokens", { me: document.body.dataset.me, cards: cards().map((card) => card.outerHTML) });
+const save = () => remember("tokens", { me: readerOf(document), cards: cards().map((card) => card.outerHTML) });
 
 export const forgetTokens = () => take("tokens");
 
@@ -48,7 +48,7 @@ async function markDead() {
 }
 
 const saved = recall("tokens");
-if (saved && saved.me === document.body.dataset.me) {
+if (saved && saved.me === readerOf(document)) {
   notice.innerHTML = saved.cards.join("");
   cards().forEach(makeDismissible);
 } else {
