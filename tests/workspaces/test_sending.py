@@ -14,6 +14,7 @@ from taskward.engine.runtime import Runtime
 from taskward.engine.workspaces import guest
 from taskward.engine.workspaces.host import Workspaces
 from taskward.notifications.receivers import open_all
+from taskward.repository.outbox import recipients
 from taskward.storage.database import Database
 from tests.notifications.test_sending import send_now, url_of, write_to_admin
 from tests.support.receivers import Receiver
@@ -60,13 +61,17 @@ def test_a_workspace_at_rest_sends_what_time_brings_and_tries_again(private_serv
         monkeypatch.setattr(module, name, seconds)
     hook.statuses.append(503)
 
-    def let_time_pass(pace):
+    def is_sending(runtime):
+        with runtime.database.read() as tx:
+            return any(each.lease for each in recipients.every(tx))
+
+    def let_time_pass(runtime):
         for count, seconds in enumerate([4000, 600]):
-            until(lambda: pace.resting, "it to rest")
+            until(lambda: runtime.pace.resting, "it to rest")
             assert len(hook.received) == count
             team.advance(seconds)
             hook.gets(count + 1)
-            until(lambda: team.sql("SELECT 1 FROM push_targets WHERE lease IS NULL"), "the try to end")
+            until(lambda: not is_sending(runtime), "the try to end")
 
     def notifying(its):
         return sending.Notifier(its, [] if its.workspace == "default" else open_all([url_of(hook)])).running()
@@ -74,7 +79,7 @@ def test_a_workspace_at_rest_sends_what_time_brings_and_tries_again(private_serv
     async def main():
         workspaces = Workspaces(Runtime(database, admin_token="x" * 32), notifying)
         async with workspaces.running():
-            await asyncio.to_thread(let_time_pass, (await workspaces.named(team.workspace_name)).pace)
+            await asyncio.to_thread(let_time_pass, await workspaces.named(team.workspace_name))
 
     database = Database(private_server.database.url)
     asyncio.run(main())
