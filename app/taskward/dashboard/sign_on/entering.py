@@ -70,13 +70,14 @@ class Arrival:
 
     async def _update_in(self, workspaces: Workspaces, names: Iterable[str]) -> None:
         """A group that they have lost also ends their sessions in workspaces that they don't enter now."""
-        about = {"issuer": self.options.issuer, "subject": self.subject}
+        issuer, subject, claims = self.options.issuer, self.subject, self.claims
 
         async def update(name: str) -> None:
-            runtime = await workspaces.named(name)
-            if runtime and await runtime.read(partial(people.is_known, **about)):
+            if (runtime := await workspaces.named(name)) is None:
+                return
+            if await runtime.read(lambda tx: people.is_known(tx, issuer, subject)):
                 lists = self.options.lists_of(name)
-                await runtime.write(partial(people.note_claims, lists=lists, claims=self.claims, **about))
+                await runtime.write(lambda tx: people.note_claims(tx, lists, issuer, subject, claims))
 
         with suppress(TimeoutError):
             async with asyncio.timeout(_UPDATE_SECONDS):
