@@ -47,3 +47,19 @@ def test_without_a_usable_retention_no_log_is_deleted(days, logs, monkeypatch, c
 
     assert old.exists()
     assert ("must be a number above 0" in caplog.text) == bool(days)
+
+
+def test_a_runner_goes_by_the_retention_of_its_own_workspace(logs, monkeypatch):
+    monkeypatch.setenv("TASKWARD_RETENTION_DAYS", "1")
+    monkeypatch.setenv("TASKWARD_RETENTION_DAYS__RED", "5")
+    of_default = left("tasks", "old", 9)
+    monkeypatch.setenv("TASKWARD_TOKEN", f"tw_{'a' * 43}.red")
+    recent, old = left("tasks", "recent", 3), left("runs", "old", 9)
+
+    async def prune():
+        pruning = asyncio.create_task(log_folders.keep_pruned())
+        await asyncio.to_thread(until, lambda: not old.exists(), "the old logs to go")
+        pruning.cancel()
+
+    asyncio.run(prune())
+    assert (recent.exists(), of_default.exists()) == (True, True)

@@ -1,16 +1,22 @@
 """The dashboard, single sign-on and agent cards, with several workspaces."""
 
+import asyncio
 import html
 import re
 import warnings
+from contextlib import closing
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx
 import pytest
 from authlib.deprecate import AuthlibDeprecationWarning
 from playwright.sync_api import expect
 
 from harness.programs import free_port
 from harness.servers import Server, ok, refused
+from taskward.engine.runtime import Runtime
+from taskward.server.app import create_app
+from taskward.storage.database import Database
 from tests.dashboard.controls import form, refusal
 from tests.dashboard.frame.pointer import open_with_clock_stopped
 from tests.dashboard.sign_on.reading import alert, who
@@ -152,3 +158,18 @@ def test_an_open_tab_neither_acts_in_nor_shows_the_workspace_that_another_signs_
         again = page.get_by_role("link", name="Sign in again")
         expect(again).to_have_attribute("href", "/sign-in?next=%2Fagents%3Fworkspace%3Dred")
     refused(site.blue.admin.get("/v1/agents/painter"), 404, "not_found")
+
+
+def test_a_workspace_whose_pages_take_all_its_turns_leaves_another_its_own(site):
+    cookies = signed_in(site.red).cookies
+
+    async def main():
+        app = create_app(Runtime(database, admin_token=site.admin_token))
+        browser = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=site.url, cookies=cookies)
+        async with app.state.workspaces.running(), browser, asyncio.timeout(20):
+            while not (turns := app.state.dashboard_turns["default"]).locked():
+                await turns.acquire()
+            return await browser.get("/agents")
+
+    with closing(Database(site.database.url)) as database:
+        assert asyncio.run(main()).status_code == 200

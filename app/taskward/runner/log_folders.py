@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from taskward.home import Home, make_private_folder
+from taskward.home import Home, make_private_folder, own_workspace
 from taskward.variables import read_variable
 from taskward.wire.workspaces import variables
-from taskward.wire.workspaces.names import workspace_of
 
 _RETENTION = "TASKWARD_RETENTION_DAYS"
 _DAY_SECONDS = 86_400
@@ -48,7 +47,7 @@ def in_use(kind: str, name: str, number: int) -> Iterator[Path]:
 
 
 async def keep_pruned() -> None:
-    workspace = workspace_of(read_variable("TASKWARD_TOKEN"))
+    workspace = own_workspace()
     own = variables.by_workspace(_RETENTION, os.environ).get(workspace)
     if not (setting := own or read_variable(_RETENTION)):
         return

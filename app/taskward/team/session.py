@@ -8,14 +8,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from taskward.client import AsyncClient
-from taskward.home import Home
+from taskward.home import Home, own_workspace
 from taskward.runner import file_locks
 from taskward.runner.background import in_background
 from taskward.runner.shutdown import Shutdown
 from taskward.team import home_server, notifications
 from taskward.team.display import Display
 from taskward.variables import read_variable
-from taskward.wire.workspaces.names import workspace_of
 
 _FIRST_CONTACT_SECONDS = 2
 # After a signal: the time to stop the run, and to save its work.
@@ -35,7 +34,7 @@ async def server(
 
         async def open_client() -> AsyncClient:
             home, is_own = Home.locate(), not read_variable("TASKWARD_URL")
-            workspace = workspace_of(read_variable("TASKWARD_TOKEN"))
+            workspace = own_workspace()
             receivers = await notifications.wanted(workspace, display.say)
             if is_own:
                 alone = not file_locks.is_shared(home_server.users_lock(home))

@@ -7,7 +7,7 @@ from taskward.cli.output import terminal
 from taskward.cli.output.failures import Failure, Status
 from taskward.cli.session.connection import Connection
 from taskward.client.errors import TaskwardError
-from taskward.variables import read_variable
+from taskward.home import own_workspace
 from taskward.wire.text.notifications import failure, sender
 from taskward.wire.workspaces.names import workspace_of
 
@@ -20,7 +20,7 @@ def test(connection: Connection) -> None:
 
     from taskward.notifications import urls
 
-    workspace = workspace_of(read_variable("TASKWARD_TOKEN"))
+    workspace = own_workspace()
     variable = urls.variable_of(workspace)
     if not (given := urls.set_in(os.environ, workspace)):
         raise Failure(f"{variable} is not set. Set it to a URL such as ntfy://TOPIC.", Status.USAGE)
