@@ -92,8 +92,8 @@ def test_a_coordinator_writes_nothing_in_its_folder(start, server, tmp_path):
         (["--sandbox"], {"PATH": "/nowhere"}, "bubblewrap is not installed"),
         (["--sandbox", "--writable", "home/logs"], {}, "Taskward keeps its tokens"),
         (
-            ["--sandbox", "--writable", "a.db.workspaces"],
-            {"TASKWARD_DATABASE_URL": "sqlite:///a.db"},
+            ["--sandbox", "--writable", "db/a.db.workspaces"],
+            {"TASKWARD_DATABASE_URL": "sqlite:///db/a.db"},
             "its database",
         ),
         (["--writable", "other"], {}, "--writable needs --sandbox"),
