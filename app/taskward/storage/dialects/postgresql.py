@@ -83,6 +83,7 @@ class Postgresql(Dialect):
         # Tells this process's notifications from those of the others.
         self.sender = secrets.token_hex(4)
         self._shared_pool: sa.Engine | None = None
+        self._copy_engine: sa.Engine | None = None
 
     def _use_path(self, path: str) -> None:
         """Takes a quoted `search_path`. Each transaction sets it, since a pooled session may have any."""

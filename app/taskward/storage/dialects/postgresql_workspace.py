@@ -38,6 +38,12 @@ class WorkspaceSchema(Postgresql):
     def location(self) -> str:
         return f"the schema {self.schema} of {super().location}"
 
+    def engine(self, **options: Any) -> sa.Engine:
+        """For a copy. SQLAlchemy keeps each engine that has read the catalog, so all workspaces use one."""
+        if self._default._copy_engine is None:
+            self._default._copy_engine = self._default.engine(**options)
+        return self._default._copy_engine
+
     def pool(self, **options: Any) -> sa.Engine:
         return self._default.shared_pool(**options)
 
