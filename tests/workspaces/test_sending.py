@@ -1,6 +1,7 @@
 """Each workspace has its own notifications, traces and retention."""
 
 import asyncio
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -48,18 +49,26 @@ def test_each_receiver_hears_of_its_own_workspace_with_links_into_it(migrated_ur
     assert len(hooks[0].received) == 1
 
 
+# On SQLite, moving the clock changes the file, which by itself wakes the workspace.
+@pytest.mark.only("postgresql")
 def test_a_workspace_at_rest_sends_what_time_brings_and_tries_again(private_server, hooks, monkeypatch):
     team, hook = private_server.workspace(), hooks[0]
     worker = team.agent("worker")
     ok(worker.move(team.admin.submit(worker), "Working"))
     private_server.stop()
     for module, name, seconds in [
-        (sending, "_LONGEST_REST_SECONDS", 0.5),
+        (sending, "_LONGEST_REST_SECONDS", 1),
         (sending, "_TICK_SECONDS", 0.01),
+        (sending, "_REST_FACTOR", 0),
         (guest, "_QUIET_SECONDS", 0.1),
     ]:
         monkeypatch.setattr(module, name, seconds)
     hook.statuses.append(503)
+
+    def is_asleep(runtime):
+        """A sender looks once more after the rest begins, so that look must be over."""
+        has_been_quiet = time.monotonic() - runtime.pace.stirred_at > 0.6
+        return runtime.pace.resting and has_been_quiet and not runtime.database.holds_connections()
 
     def is_sending(runtime):
         with runtime.database.read() as tx:
@@ -67,7 +76,7 @@ def test_a_workspace_at_rest_sends_what_time_brings_and_tries_again(private_serv
 
     def let_time_pass(runtime):
         for count, seconds in enumerate([4000, 600]):
-            until(lambda: runtime.pace.resting, "it to rest")
+            until(lambda: is_asleep(runtime), "it to rest")
             assert len(hook.received) == count
             team.advance(seconds)
             hook.gets(count + 1)
