@@ -91,18 +91,19 @@ def test_the_key_that_issued_a_workspaces_token_is_still_free_for_its_own_admin(
     assert server.admin.post(**issue).headers["idempotent-replayed"] == "true"
 
 
-def test_an_mcp_cancel_ends_no_call_of_another_workspace(server, pair, queue):
+def test_an_mcp_cancel_at_another_replica_ends_the_call_of_its_own_workspace_alone(replica, pair, queue):
     one, other = pair
     call, session = mcp.request("claim_task", queues=[queue], wait=20), {"Mcp-Session-Id": "0" * 32}
     until(lambda: not any(map(mcp.waiters, pair)), "earlier waits to end")
     with ThreadPoolExecutor() as pool:
-        cancelled, spared = (
-            pool.submit(each.worker.post, "/mcp", json=call, headers=session) for each in pair
-        )
-        until(lambda: all(map(mcp.waiters, pair)), "both to wait")
-        ok(one.worker.post("/mcp", json=mcp.cancel_of(1), headers=session), 202)
-        assert ok(cancelled.result())["error"]["code"] == -32800
-        task = other.admin.submit("worker", queue=queue)
+        # The first to wait starts the search for cancels, which must not be that of its workspace only.
+        spared = pool.submit(one.worker.post, "/mcp", json=call, headers=session)
+        until(lambda: mcp.waiters(one), "the first to wait")
+        cancelled = pool.submit(other.worker.post, "/mcp", json=call, headers=session)
+        until(lambda: mcp.waiters(other), "the second to wait")
+        ok(replica.client(other.worker).post("/mcp", json=mcp.cancel_of(1), headers=session), 202)
+        assert ok(cancelled.result(10))["error"]["code"] == -32800
+        task = one.admin.submit("worker", queue=queue)
         assert task["id"] in str(mcp.result_of(spared.result()))
 
 
