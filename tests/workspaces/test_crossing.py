@@ -106,7 +106,7 @@ def try_as_owner(owner, told, admin, push_url):
 
 
 @pytest.mark.timeout(300)
-def test_nothing_crosses(setup, new_database, start_server, push_url):
+def test_nothing_crosses(setup, new_database, start_server, push_url, pytestconfig):
     url = new_database(setup)
     server = start_server(url, rate_limit=0, absent_seconds=3600, push_allow="127.0.0.1")
     default, first = (Filled(each, push_url) for each in (server, server.workspace("the-first")))
@@ -116,13 +116,21 @@ def test_nothing_crosses(setup, new_database, start_server, push_url):
         owner.cursors = cursors_of(owner, push_url)
     assert {name for name, rows in first.tables().items() if not rows} <= UNFILLED
 
-    for stranger, owner, path in (
+    # The stranger, the owner, and the path that is left on the pooled sessions.
+    rounds = [
         (second, default, "public"),
         (default, first, first.server.database.schema),
         (second, first, ""),
-    ):
+    ]
+    in_full = pytestconfig.getoption("every_database")
+    if setup == "postgresql" and pytestconfig.getoption("proxied") and not in_full:
+        # The run through PgBouncer has all three. This one adds statements prepared on shared connections.
+        rounds = rounds[-1:]
+    for stranger, owner, path in rounds:
         if setup == "proxied":
             leave_search_path(url, path)
         told = try_as_stranger(stranger, owner, push_url)
-    try_as_owner(first, told, default.admin, push_url)
+    # The requests are the same on every database, so one can show that they are valid.
+    if setup == "sqlite" or in_full:
+        try_as_owner(first, told, default.admin, push_url)
     assert [line for line in server.records() if line["level"] == "error"] == []
