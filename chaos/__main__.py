@@ -21,7 +21,7 @@ from harness.programs import Missing, find_program
 _KINDS = ("tasks", "landings")
 _SEEDS = [1, 2]
 # A brief trial gets through few faults. With this seed the first are a freeze in a large result, a full disk,
-# a failover and a crash.
+# a failover and a crash. It is odd, so the main work is not in the workspace `default`.
 _BRIEF_SEEDS = [10231]
 _BRIEF_LANDING_SEEDS = [3781]
 

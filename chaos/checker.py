@@ -5,9 +5,10 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from chaos import notifications, rules, schedule_rules, spending_rules
+from chaos import notifications, rules, schedule_rules, spending_rules, workspace_rules
 from chaos.history import History
 
 _FULL = os.strerror(errno.EFBIG)
@@ -45,8 +46,12 @@ RULES = {
     "evidence": Rule(rules.evidence, ("runs delivered", "deliveries refused")),
     "cost-once": Rule(spending_rules.cost_once, ("calls reported again", "calls reported after a stop")),
     "within-budget": Rule(spending_rules.within_budget, ("resumes refused over budget",)),
-    "each-slot-once": Rule(schedule_rules.each_slot_once, ("slots fired", "slots caught up")),
-    "nothing-hangs": Rule(rules.nothing_hangs, ("leases lapsed",)),
+    "each-slot-once": Rule(
+        schedule_rules.each_slot_once,
+        ("slots fired", "slots caught up", "slots fired on time in an idle workspace"),
+    ),
+    "nothing-hangs": Rule(rules.nothing_hangs, ("leases lapsed", "leases lapsed in an idle workspace")),
+    "apart": Rule(workspace_rules.apart, ("tasks in other workspaces",)),
     "notified": Rule(notifications.notified, ("notifications refused", "notifications taken")),
     "stopped-in-time": Rule(rules.stopped_in_time, ("locks lost by a command",), strict_only=True),
     "no-stall": Rule(rules.no_stall, ("servers frozen in a large result of PostgreSQL",), strict_only=True),
@@ -72,7 +77,17 @@ class Verdict:
 
 def check(history: History, *, strict: bool, database: str = "postgresql") -> Verdict:
     counts = history.counts + _counted(history)
-    return judge(_rules_on(database), history, counts, history.faults, strict=strict)
+    in_each = {
+        name: replace(rule, breaks=partial(_in_each_workspace, rule.breaks))
+        for name, rule in _rules_on(database).items()
+    }
+    return judge(in_each, history, counts, history.faults, strict=strict)
+
+
+def _in_each_workspace(breaks: Callable[[History], Iterator[str]], history: History) -> Iterator[str]:
+    yield from breaks(history)
+    for name, neighbour in history.neighbours.items():
+        yield from (f"in the workspace {name}, {each}" for each in breaks(neighbour))
 
 
 def lacking(history: History, database: str) -> list[str]:
@@ -119,6 +134,7 @@ def _counted(history: History) -> Counter[str]:
     return Counter(
         {
             "tasks": len(final.tasks),
+            "tasks in other workspaces": sum(len(each.final.tasks) for each in history.neighbours.values()),
             "large tasks": len({each.task_id for each in history.contents}),
             "replies with a large task": len(history.contents),
             "tasks with dependencies": len(history.dependencies),

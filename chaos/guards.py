@@ -238,6 +238,17 @@ _GUARDS = [
         "notified",
         [Patch("notifications.receivers", "Receiver._send", removals.take_for_sent)],
     ),
+    Guard(
+        "own-store",
+        "Every workspace but `default` is given the same file",
+        "apart",
+        [
+            Patch("storage.dialects.sqlite", "Sqlite.for_workspace", removals.share_one_store),
+            Patch("storage.transaction", "Transaction.store_of", removals.nothing),
+        ],
+        database="sqlite",
+        seconds=5,
+    ),
     LandingGuard(
         "base-is-head",
         "The server takes a landing on any base, and no index refuses a second one there",

@@ -277,6 +277,8 @@ class History(Struct):
     counts: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     final: State = field(default_factory=State)
+    # What happened meanwhile in the other workspaces, by their names.
+    neighbours: dict[str, "History"] = {}
 
     def so_far(self) -> "History":
         """A snapshot, which the clients' later calls do not change."""

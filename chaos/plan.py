@@ -9,6 +9,7 @@ from chaos.guards import Guard
 from chaos.landings.shots import ROUND, Shot
 
 DATABASES = ("sqlite", "postgresql")
+DEFAULT = "default"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class TaskPlan(Plan):
     faults: int
     # The average time between two faults of one series.
     pause: float = 3
+
+    @property
+    def workspaces(self) -> tuple[str, str, str]:
+        """That of the main work, the steady neighbour and the idle one. An odd seed swaps the first two."""
+        return ("busy-team", DEFAULT, "idle-team") if self.seed % 2 else (DEFAULT, "steady-team", "idle-team")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -173,3 +173,12 @@ def trust_that_it_is_due(take_due: Part) -> Part:
 
 def forget_all_but_the_last(latest: Part) -> Part:
     return lambda *arguments: latest(*arguments)[-1:]
+
+
+def share_one_store(for_workspace: Part) -> Part:
+    def confused(default: Any, name: str) -> Any:
+        dialect = for_workspace(default, "shared")
+        dialect.workspace = name
+        return dialect
+
+    return confused

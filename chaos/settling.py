@@ -30,7 +30,7 @@ _MOST_PATIENCES = 3
 _CRASH = re.compile(r'Traceback \(most recent call last\)|^.*"stack": .*', re.MULTILINE)
 
 
-async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> History:
+async def settle(stage: Stage, working: Collection[asyncio.Task[None]], *, notifies: bool = True) -> History:
     """The history up to the moment when all work has ended, or the plan's `patience` has run out."""
 
     async def unfinished() -> list[str]:
@@ -70,7 +70,8 @@ async def settle(stage: Stage, working: Collection[asyncio.Task[None]]) -> Histo
         if head == await _head(stage) and (stuck or not any(rules.hanging(history.final))):
             break
     await _until_none(stage, behind)
-    await _until_none(stage, untold)
+    if notifies:
+        await _until_none(stage, untold)
     history.readings = {
         name: replace(reading, events=[event for event in reading.events if event.id <= head])
         for name, reading in stage.history.readings.items()

@@ -1,6 +1,7 @@
-"""The parts of one trial: a database, two replicas, the proxies between them all, and the identities."""
+"""The parts of one trial: a database, two replicas, the proxies between them all, and three workspaces."""
 
 import asyncio
+import copy
 import itertools
 import secrets
 import sys
@@ -14,7 +15,7 @@ import psycopg
 from chaos import guards, notifications
 from chaos.api import Api
 from chaos.history import History
-from chaos.plan import TaskPlan
+from chaos.plan import DEFAULT, TaskPlan
 from chaos.processes import Database, Replica, Runner
 from chaos.proxy import LOOPBACK, Proxy
 from chaos.rules import OBSERVER
@@ -37,6 +38,8 @@ class Stage:
     replicas: list[Replica]
     # One for each replica, and then the runners', which picks a replica as a load balancer does.
     http_proxies: list[Proxy]
+    # The same parts as the steady and the idle workspace see them, each with its own `api` and `history`.
+    neighbours: dict[str, "Stage"]
 
     def __init__(self, plan: TaskPlan, folder: Path) -> None:
         self.plan = plan
@@ -62,17 +65,18 @@ class Stage:
 
     @asynccontextmanager
     async def set_up(self) -> AsyncIterator[None]:
-        for name in ("chains", "locks", "turns", "scratch"):
-            (self.folder / name).mkdir()
+        self._make_folders()
+        workspace, *others = self.plan.workspaces
         if self.plan.without:
             self._source = {"PYTHONPATH": str(guards.copy_without(self.plan.without, self.folder / "source"))}
         async with AsyncExitStack() as stack:
             self.clock = stack.enter_context(SteppedClock())
             urls = await self._open_database(stack)
             env = self._source | ({} if self.database else self.clock.environment())
-            tokens = {ADMIN: secrets.token_hex(24)}
-            settings = {"admin_token": tokens[ADMIN], "lock_timeout_seconds": 2}
-            settings["notify"] = stack.enter_context(notifications.receiver(self.history))
+            admin_token = secrets.token_hex(24)
+            settings = {"admin_token": admin_token, "lock_timeout_seconds": 2}
+            notify = "notify" if workspace == DEFAULT else f"notify__{workspace.replace('-', '_')}"
+            settings[notify] = stack.enter_context(notifications.receiver(self.history))
             self.replicas = [
                 Replica(Server(self.folder / f"replica-{n}", url, env=env, **settings))
                 for n, url in enumerate(urls, 1)
@@ -85,10 +89,9 @@ class Stage:
             first, second = self.replicas
             targets = first.ports, second.ports, lambda: first.ports() + second.ports()
             self.http_proxies = [await self._proxy(stack, each) for each in targets]
-            ports = [proxy.port for proxy in self.http_proxies[:2]]
-            self.api = Api(ports, tokens, self.history, self.plan.random("calls"))
-            stack.callback(self.api.close)
-            await self._register()
+            self.neighbours = {name: self._neighbour(name) for name in others}
+            stages = {workspace: self} | self.neighbours
+            await asyncio.gather(*(each._enter(stack, name, admin_token) for name, each in stages.items()))
             if self.database:
                 # The identities must survive any crash, or the trial could not read what else was lost.
                 await asyncio.to_thread(self.database.checkpoint)
@@ -163,7 +166,26 @@ class Stage:
     async def _proxy(self, stack: AsyncExitStack, targets: Callable[[], list[int]]) -> Proxy:
         return await stack.enter_async_context(Proxy(targets, self.plan.random(self.unique("proxy"))))
 
-    async def _register(self) -> None:
+    def _make_folders(self) -> None:
+        for name in ("chains", "locks", "turns", "scratch"):
+            (self.folder / name).mkdir(parents=True)
+
+    def _neighbour(self, workspace: str) -> "Stage":
+        neighbour = copy.copy(self)
+        neighbour.history, neighbour.folder = History(), self.folder / workspace
+        neighbour._make_folders()
+        return neighbour
+
+    async def _enter(self, stack: AsyncExitStack, workspace: str, admin_token: str) -> None:
+        """Makes the workspace, and its identities."""
+        ports = [proxy.port for proxy in self.http_proxies[:2]]
+        self.api = Api(ports, {ADMIN: admin_token}, self.history, self.plan.random("calls"))
+        stack.callback(self.api.close)
+        if workspace != DEFAULT:
+            # With a long wait, since a repeat would void the token of the first reply.
+            body = {"name": workspace}
+            reply = await self.api.call(ADMIN, "POST", "/v1/workspaces", body, key=workspace, wait=60)
+            self.api.tokens[ADMIN] = reply.expect()["token"]
         for name in (PLANNER, COORDINATOR, *CLIENTS, *WORKERS, TREASURER, *SPENDERS, OBSERVER):
             body = {"name": name, "kind": "observer" if name == OBSERVER else "agent"}
             await self.api.write(ADMIN, "POST", "/v1/agents", body)

@@ -23,6 +23,7 @@ from chaos.workloads import (
     large,
     leases,
     locks,
+    neighbours,
     readers,
     runs,
     schedules,
@@ -83,6 +84,12 @@ async def _play(stage: Stage, on_calm: Callable[[], object]) -> History:
 
         serving = [start(each) for load in _SERVING for each in load.serve(stage)]
         working = [start(each) for load in _WORKING for each in load.work(stage)]
+        steady, idle = stage.neighbours.values()
+        serving += map(start, neighbours.serve(steady, idle))
+        beside = {
+            steady: [*map(start, neighbours.work_steadily(steady))],
+            idle: [start(neighbours.visit_seldom(idle, stage.history.counts))],
+        }
         inflicting = start(faults.inflict(stage))
         await asyncio.sleep(plan.seconds)
         for _ in range(round(plan.seconds * _MOST_OVERTIME)):
@@ -95,7 +102,11 @@ async def _play(stage: Stage, on_calm: Callable[[], object]) -> History:
             await stage.revive()
             stage.note("the faults have stopped")
             on_calm()
-            history = await settling.settle(stage, working)
+            history, *others = await asyncio.gather(
+                settling.settle(stage, working),
+                *(settling.settle(each, its_work, notifies=False) for each, its_work in beside.items()),
+            )
+            history.neighbours = dict(zip(stage.neighbours, others, strict=True))
             stage.note("the final state is read")
         if plan.strict and stage.sent < plan.tasks:
             history.surprises.append(f"only {stage.sent} of {plan.tasks} tasks could be sent")

@@ -15,9 +15,13 @@ from chaos.stage import ADMIN, CLIENTS, Stage
 _SECONDS = 1
 
 
-class _Schedule(Shown):
+class Schedule(Shown):
     next_at: datetime
     backlog: int
+
+    def until(self, seconds: int) -> datetime:
+        """It has dealt with all slots before this."""
+        return self.next_at - timedelta(seconds=self.backlog * seconds)
 
 
 def work(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
@@ -33,13 +37,12 @@ async def _keep_schedules(stage: Stage, random: Random) -> None:
         )
         settings = {"everySeconds": _SECONDS, "overlap": "allow", "catchUp": "all", "task": task}
         reply, *_ = await stage.api.write(ADMIN, "PUT", path, settings)
-        first = reply.expect(_Schedule).next_at
+        first = reply.expect(Schedule).next_at
         await stage.rest(random.uniform(4, 12))
         # An outage may end its life. The timers then get a moment to catch up, so that this is judged too.
         await stage.api.get(ADMIN, path)
         await asyncio.sleep(1.5)
-        last = (await stage.api.get(ADMIN, path)).expect(_Schedule)
-        until = last.next_at - timedelta(seconds=last.backlog * _SECONDS)
-        stage.history.timetables.append(Timetable(name, _SECONDS, first, until))
+        last = (await stage.api.get(ADMIN, path)).expect(Schedule)
+        stage.history.timetables.append(Timetable(name, _SECONDS, first, last.until(_SECONDS)))
         reply, *_ = await stage.api.write(ADMIN, "POST", f"{path}/pause")
         reply.expect()

@@ -37,7 +37,7 @@ class Claims(Shown):
 def work(stage: Stage) -> Iterator[Coroutine[Any, Any, None]]:
     for number in range(3):
         yield _send_batches(stage, stage.plan.random(f"batches {number}"))
-        yield _send_singly(stage, stage.plan.random(f"singles {number}"))
+        yield send_singly(stage, stage.plan.random(f"singles {number}"))
     for number in range(2):
         yield _fight(stage, stage.plan.random(f"fights {number}"))
 
@@ -84,7 +84,7 @@ async def _send_batches(stage: Stage, random: Random) -> None:
         await send_together(stage, [_new_task(stage, random, "batched") for _ in range(size)])
 
 
-async def _send_singly(stage: Stage, random: Random) -> None:
+async def send_singly(stage: Stage, random: Random) -> None:
     while not stage.calm.is_set():
         await send(stage, _new_task(stage, random, "single"))
         await stage.rest(random.uniform(0, 0.8))

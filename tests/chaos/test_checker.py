@@ -153,7 +153,28 @@ def add_slots(history, *fired, passed, late=0):
         history.final.tasks.append(Task(f"slot-{number}", "Completed", 0, f"slot-{number}", **slot))
 
 
+def add_neighbour(history, **fields):
+    history.neighbours["other"] = History(**fields)
+
+
+def notify_of_a_neighbours_task(history):
+    add_neighbour(history, final=State([Task("theirs", "Failed", 0, "theirs")]))
+    history.notifications.append(Notification("Taskward: 1 thing needs you", "Help.\nhttp://h/tasks/theirs"))
+
+
 BREAKS = {
+    "apart": {
+        "a task is in two stores": lambda h: add_neighbour(h, final=State([h.final.tasks[2]])),
+        "a reply showed another's task": lambda h: add_neighbour(h, tasks=[h.final.tasks[2]]),
+        "a request made a task in both": lambda h: add_neighbour(
+            h, tasks=[Task("x", "Failed", 1, "x", 1, "b")]
+        ),
+        "a reader got another's event": lambda h: add_neighbour(
+            h, readings={"r": Reading("r", feed(h)[-1:])}
+        ),
+        "a run is in two stores": lambda h: add_neighbour(h, final=State(runs=h.final.runs)),
+        "a receiver was told of another's task": notify_of_a_neighbours_task,
+    },
     "stored": {
         "a task is gone": lambda h: h.final.tasks.pop(2),
         "a version is gone": lambda h: change(h.tasks[1], version=4),
@@ -276,6 +297,14 @@ def test_the_times_of_two_grants_are_not_compared_across_a_step_of_the_clock():
     change(history.holds[1], steps_after=1)
 
     assert check(history, strict=True).broken == {}
+
+
+def test_each_workspace_is_judged_by_its_own_store():
+    add_neighbour(history := sound(), tasks=[Task("theirs", "Submitted", 1, "theirs")])
+
+    assert check(history, strict=True).broken == {
+        "stored": ["in the workspace other, task theirs was acknowledged, and is gone"]
+    }
 
 
 def test_a_sound_history_breaks_no_rule():
