@@ -92,6 +92,11 @@ class Guest:
         if changed:
             runtime.pace.stir()
 
+    def note_outage(self) -> None:
+        """At rest it can't see an outage, in which heartbeats may be failing on other replicas."""
+        if self.runtime is not None and self.runtime.pace.resting:
+            self.runtime.database.outages += 1
+
     async def _live(self) -> None:
         WORKSPACE.set(self.name)
         while True:
@@ -187,4 +192,5 @@ class Guest:
             return False
         self._offset = ledger.reading.offset
         self._alarm = ledger.reading.after + min(seconds, pace.longest_rest) * 1e6
-        return pace.stirred_at == stirred_at
+        # A watcher that is slow or failing may have yet to tell the waiters of a commit.
+        return pace.stirred_at == stirred_at and ledger.head == runtime.waiters.head

@@ -1,6 +1,8 @@
 """The workspaces of one process. It finds each request's runtime, and watches over those that rest."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
@@ -29,6 +31,8 @@ _RING_SECONDS = 0.25
 _OPENING_GAP_SECONDS = 0.04
 # One that takes longer to open, as in a long migration, keeps the next waiting no more.
 _OPENING_SECONDS = 2
+# A read of the pulses that takes longer is not relied on.
+_PULSE_PATIENCE_SECONDS = 1
 
 
 class Workspaces:
@@ -45,6 +49,8 @@ class Workspaces:
         self._list_is_stale, self._some_are_unopened = asyncio.Event(), asyncio.Event()
         self._has_guests = asyncio.Event()
         self._has_pulses = True
+        # When the read of the pulses that is under way began.
+        self._asked_at = math.inf
         self._thread = ThreadPoolExecutor(1, "pulses")
 
     @asynccontextmanager
@@ -136,7 +142,9 @@ class Workspaces:
             self._list_is_stale.clear()
             try:
                 await self.read_list()
-            except Unavailable:
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    log.exception("workspaces_unreadable")
                 self._list_is_stale.set()
                 await asyncio.sleep(1)
 
@@ -154,8 +162,9 @@ class Workspaces:
         await self._has_guests.wait()
         while True:
             await asyncio.sleep(_RING_SECONDS)
+            hangs = time.monotonic() - self._asked_at > _PULSE_PATIENCE_SECONDS
             for guest in self._guests.values():
-                guest.ring(has_pulses=self._has_pulses)
+                guest.ring(has_pulses=self._has_pulses and not hangs)
 
     async def _take_pulses(self) -> None:
         """One read for all of them. It is what finds other processes' commits behind a pooler."""
@@ -168,15 +177,19 @@ class Workspaces:
                 return tx.ledger, tx.pulses(names)
 
         while True:
+            self._asked_at = time.monotonic()
             try:
                 ledger, pulses = await asyncio.wrap_future(self._thread.submit(look, set(self._guests)))
             except Exception as error:
                 if self._has_pulses and not isinstance(error, Unavailable):
                     log.exception("pulses_unreadable")
                 self._has_pulses = False
+                for guest in self._guests.values():
+                    guest.note_outage()
             else:
                 stepped, steps = steps not in (None, ledger.reading.steps), ledger.reading.steps
                 self._has_pulses = True
                 for name, guest in self._guests.items():
                     guest.keep_watch(ledger, pulses.get(name), clock_stepped=stepped)
+            self._asked_at = math.inf
             await asyncio.sleep(database.dialect.pulse_seconds)
