@@ -12,7 +12,7 @@ import pytest
 
 from harness import metrics
 from harness.postgres import Cluster
-from harness.servers import Server, ok
+from harness.servers import Server, ok, task_path
 from harness.waiting import until
 from taskward.engine.runtime import Runtime
 from taskward.engine.timers import Grace
@@ -76,64 +76,66 @@ def test_a_resting_replica_hears_of_commits_and_keeps_the_times_that_a_killed_on
     second = start_server(database_url, wait=False)
     team = first.workspace()
     survivor = second.ready().workspace(team.workspace_name, team.admin_token)
-    worker = survivor.client(team.agent())
-    ok(worker.get("/v1/me"))
+    worker = team.agent()
+    task = survivor.admin.submit(worker)
     team.advance(11)
-    unasked = team.admin.submit(worker, queue="left")
 
     with ThreadPoolExecutor() as pool:
-        claim = pool.submit(worker.claim, queues=["heard"], wait=15)
-        until(lambda: metrics.samples(survivor)["taskward_waiters"], "the claim to wait")
-        survivor.admin.submit(worker, queue="other")
+        changed = pool.submit(survivor.admin.get, task_path(task), params={"afterVersion": 1, "wait": 30})
+        until(lambda: metrics.samples(survivor)["taskward_waiters"], "the request to wait")
+        survivor.admin.submit(worker)
         let_rest(survivor)
-        sent = team.admin.submit(worker, queue="heard")
-        assert [each["id"] for each in claim.result(timeout=10)] == [sent["id"]]
-
-    schedule = {"everySeconds": 3, "task": {"to": worker.name, "subject": "On time"}}
-    ok(team.admin.put("/v1/schedules/often", json=schedule), 201)
-    (leased,) = team.client(worker).claim(taskId=unasked["id"], leaseSeconds=3)
-    first.kill()
+        schedule = {"everySeconds": 3, "task": {"to": worker.name, "subject": "On time"}}
+        ok(team.admin.put("/v1/schedules/often", json=schedule))
+        (leased,) = worker.claim(taskId=task["id"], leaseSeconds=4)
+        first.kill()
+        ((due_at,),) = team.sql("SELECT lease_expires_at FROM tasks WHERE id = ?", leased["id"])
+        assert ok(changed.result(timeout=20))["version"] == 2
 
     # Read beside the server, since a request would wake it.
     until(lambda: team.sql("SELECT 1 FROM tasks WHERE id = ? AND ended_at IS NOT NULL", leased["id"]))
     lapsed = survivor.admin.task(leased)
     assert lapsed["reason"] == "lease_lapsed"
     ((ended_at,),) = team.sql("SELECT ended_at FROM tasks WHERE id = ?", leased["id"])
-    # A grace would have made it at least 7 seconds.
-    assert 0 <= ended_at / 1e6 - datetime.fromisoformat(leased["leaseExpiresAt"]).timestamp() < 5
+    # A grace would have made it at least 6 seconds.
+    assert 0 <= (ended_at - due_at) / 1e6 < 5
     (fired, *_) = [each for each in survivor.admin.walk("/v1/tasks") if each["subject"] == "On time"]
-    assert datetime.fromisoformat(fired["sentAt"]).timestamp() <= ended_at / 1e6 + 0.5
+    assert datetime.fromisoformat(fired["sentAt"]).timestamp() <= ended_at / 1e6
 
 
-def two_leases(team, seconds):
+def two_leases(team):
     """Past the grace of its opening, and at rest."""
     planner, worker = team.agent(), team.agent()
     team.advance(11)
     sent = [planner.submit(worker) for _ in range(2)]
-    tasks = [worker.claim(taskId=each["id"], leaseSeconds=seconds)[0] for each in sent]
+    tasks = [worker.claim(taskId=each["id"])[0] for each in sent]
     let_rest(team)
     return planner, worker, *tasks
 
 
-@pytest.mark.only("sqlite")
-def test_leases_in_a_resting_workspace_get_their_grace_after_the_process_was_frozen(private_server):
-    leases = two_leases(team := private_server.workspace(), seconds=4)
-    with private_server.frozen():
-        time.sleep(3)  # A process knows that it slept only by a gap in its own clock.
+def test_leases_in_a_resting_workspace_get_their_grace_after_the_process_was_frozen(start_server):
+    team = start_server(sweep_seconds=0.1).workspace()
+    # The last connection to close locks the file, and the server must not freeze just then.
+    with team.database.session() as bystander:
+        bystander.execute("SELECT 1 FROM ledger").fetchall()
+        leases = two_leases(team)
+        with team.frozen():
+            team.advance(600)
+            time.sleep(3)  # A process knows that it slept only by a gap in its own clock.
     check_grace(team, *leases)
 
 
 def test_leases_in_a_resting_workspace_get_their_grace_after_a_brief_outage(tmp_path):
-    with Cluster() as cluster, Server(tmp_path, cluster.url) as server:
+    with Cluster() as cluster, Server(tmp_path, cluster.url, sweep_seconds=0.1) as server:
         other, team = server.workspace(), server.workspace()
-        leases = two_leases(team, seconds=5)
+        leases = two_leases(team)
+        team.advance(600)
         cluster.stop()
         until(lambda: "database_unavailable" in server.log, "the server to notice")
         time.sleep(0.3)  # For one look at the pulses.
         cluster.start()
         # So that the other workspace is the one to find the shared connections dead.
         until(lambda: other.admin.get("/v1/tasks").is_success, "the server to recover")
-        team.advance(5)
         check_grace(team, *leases)
 
 

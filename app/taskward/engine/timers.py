@@ -47,26 +47,33 @@ class Grace:
         self._outages = database.outages
         self._awake_at = (-math.inf, -math.inf)
         self._until = math.inf
-        # While a workspace goes to rest, both its timers and the event loop ask.
-        self._lock = threading.Lock()
+        # The uptime at which a pause began, until a ledger gives it its end.
+        self._began: float | None = None
+        # While a workspace goes to rest, both its timers and the event loop are here.
+        self._lock = threading.RLock()
+
+    def keep_watch(self) -> None:
+        """Notes that the process is awake. If it has not been, or has had an outage, a pause begins."""
+        with self._lock:
+            # The uptime misses the pause of a virtual machine, and the wall clock may have been set back.
+            awake_at, outages = (uptime() / 1e6, time.time()), self._database.outages
+            silence = max(new - old for new, old in zip(awake_at, self._awake_at, strict=True))
+            if silence > _SLEPT_SECONDS or outages != self._outages:
+                # Not the time of a ledger, since the process may have frozen after it read that.
+                self._began = awake_at[0]
+            self._awake_at, self._outages = awake_at, outages
 
     def is_over(self, ledger: Ledger) -> bool:
-        with self._lock:
-            return self._is_over(ledger)
-
-    def _is_over(self, ledger: Ledger) -> bool:
-        # The uptime misses the pause of a virtual machine, and the wall clock may have been set back.
-        awake_at, outages = (uptime() / 1e6, time.time()), self._database.outages
-        silence = max(new - old for new, old in zip(awake_at, self._awake_at, strict=True))
         # Not the database's time, because a step would cut the pause short or draw it out.
-        now = (ledger.reading.after + ledger.reading.offset) / 1e6
-        if silence > _SLEPT_SECONDS or outages != self._outages:
-            # Not from `now`, since the process may have frozen after it read the ledger.
-            self._until = awake_at[0] + ledger.reading.offset / 1e6 + GRACE.total_seconds()
-        self._awake_at, self._outages = awake_at, outages
-        if now >= self._until:
-            self._until = -math.inf  # It stays over, whatever the time does next.
-        return now >= self._until
+        offset = ledger.reading.offset / 1e6
+        now = ledger.reading.after / 1e6 + offset
+        with self._lock:
+            self.keep_watch()
+            if self._began is not None:
+                self._until, self._began = self._began + offset + GRACE.total_seconds(), None
+            if now >= self._until:
+                self._until = -math.inf  # It stays over, whatever the time does next.
+            return now >= self._until
 
 
 class TimerThread:

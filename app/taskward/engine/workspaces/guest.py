@@ -86,7 +86,7 @@ class Guest:
         if runtime.pace.resting:
             # Otherwise it would take its rest for an outage, and give leases and absent agents more time.
             reading = ledger.reading._replace(offset=self._offset)
-            runtime.chores.timers.grace.is_over(ledger._replace(reading=reading))
+            runtime.chores.timers.grace.keep_watch()
             runtime.database.presence.reached_database(reading.now)
             changed = changed or clock_stepped or bool(runtime.database.presence.to_store(reading.now))
         if changed:
