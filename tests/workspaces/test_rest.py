@@ -68,7 +68,8 @@ def test_a_resting_workspace_holds_no_thread_and_no_connection(world, database_k
     asyncio.run(scenario())
 
 
-@pytest.mark.only("sqlite", "postgresql", "proxied")
+# Behind the pooler no notification comes, so that is the harder case of PostgreSQL.
+@pytest.mark.only("sqlite", "proxied")
 def test_a_resting_replica_hears_of_commits_and_keeps_the_times_that_a_killed_one_set(
     database_url, start_server
 ):
