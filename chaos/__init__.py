@@ -1,1 +1,1 @@
-"""Real work under real faults, and a checker of the promises. docs/guarantees.md has the method."""
+"""Real work under real faults, and a checker of the promises. docs/chaos.md has the method."""

@@ -19,7 +19,7 @@ from bench.load import Plan, Round, Work
 from bench.report import Outcome, Rounds, paired_ratio, rounds_table, share
 from bench.rounds import side_by_side
 from bench.scenarios import lifecycle
-from harness.otlp.collector import Collector
+from harness.otlp import Collector
 
 SHARE_WHEN_OFF, SHARE_WHEN_ON = 0.95, 0.75
 SPANS_A_TASK = 3

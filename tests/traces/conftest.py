@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from harness.otlp.collector import Collector
+from harness.otlp import Collector
 from taskward.wire.traces.traceparent import Traceparent
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from opentelemetry import trace
 
-from harness.otlp.collector import Collector
+from harness.otlp import Collector
 from harness.waiting import until
 from taskward.traces import exporter as module
 from taskward.traces.settings import TraceSettings

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness import forking
-from harness.otlp.collector import Collector, outline
+from harness.otlp import Collector, outline
 from harness.runners import Runner
 from harness.servers import Server, ok, unique
 from taskward import Client

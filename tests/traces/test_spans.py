@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.otlp.collector import outline
+from harness.otlp import outline
 from taskward.calls.group_commit import commit_together
 from taskward.domain.identity.caller import TaskGrant
 from taskward.domain.refusals import Refusal

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness.otlp.collector import Collector
+from harness.otlp import Collector
 from harness.runners import Runner
 from harness.servers import ok, task_path
 from harness.waiting import until

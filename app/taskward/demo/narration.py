@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from taskward.client import Client
 from taskward.demo.playground import DemoFailed
 from taskward.reports import costs
-from taskward.team.spending import budgets
+from taskward.team import budgets
 from taskward.wire import Event, EventType, State, Task
 from taskward.wire.text.wording import dollars
 

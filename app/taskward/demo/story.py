@@ -9,7 +9,7 @@ from taskward.client import Client
 from taskward.demo import project
 from taskward.demo.narration import Narrator
 from taskward.demo.playground import DemoFailed, Playground, temporary_playground
-from taskward.team.spending import budgets
+from taskward.team import budgets
 from taskward.wire import EventType, Run
 from taskward.wire.text.wording import short_id
 

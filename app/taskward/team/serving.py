@@ -14,13 +14,12 @@ from taskward.runner.execution.processes import now
 from taskward.runner.landing import branches, tidying
 from taskward.runner.landing.run_folder import RunFolder
 from taskward.runner.shutdown import Shutdown
-from taskward.team import delivery, notices, watching
+from taskward.team import budgets, delivery, notices, watching
 from taskward.team.display import Display, Result
 from taskward.team.processes.crew import Crew
 from taskward.team.project import Project
 from taskward.team.reporting import gathering
 from taskward.team.run_files import RunFiles
-from taskward.team.spending import budgets
 from taskward.team.status import Patience
 from taskward.wire import Outcome, Run, RunState
 from taskward.wire.text.wording import count, short_id

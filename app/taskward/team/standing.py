@@ -11,11 +11,10 @@ from taskward.git.repository import GitError
 from taskward.home import own_workspace
 from taskward.runner import file_locks, logs
 from taskward.runner.background import cancel
-from taskward.team import enrolment, notices, starting_points
+from taskward.team import budgets, enrolment, notices, starting_points
 from taskward.team.errors import Served, TeamError
 from taskward.team.project import Project
 from taskward.team.run_files import RunFiles
-from taskward.team.spending import budgets
 from taskward.team.up import Up
 from taskward.wire import Run, RunState
 from taskward.wire.text.wording import short_id

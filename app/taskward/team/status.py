@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from taskward.reports.fix_rounds import FixRound
-from taskward.team.spending import budgets
+from taskward.team import budgets
 from taskward.wire import (
     Attention,
     AttentionKind,

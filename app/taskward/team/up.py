@@ -15,7 +15,7 @@ from taskward.runner import file_locks
 from taskward.runner.landing import branches
 from taskward.runner.landing.run_folder import Rules, RunFolder
 from taskward.runner.shutdown import Shutdown
-from taskward.team import enrolment, preflight, starting_points
+from taskward.team import budgets, enrolment, preflight, starting_points
 from taskward.team.display import Display, Result
 from taskward.team.errors import TeamError
 from taskward.team.file.schema import FILE_NAME
@@ -23,7 +23,6 @@ from taskward.team.project import Project
 from taskward.team.reporting import gathering
 from taskward.team.run_files import Notes, RunFiles
 from taskward.team.serving import Serving
-from taskward.team.spending import budgets
 from taskward.team.starting_points import StartingPoint
 from taskward.traces.settings import TraceSettings
 from taskward.wire import CoordinatorStatus, Run, RunState, State

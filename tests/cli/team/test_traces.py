@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.otlp.collector import Collector, outline
+from harness.otlp import Collector, outline
 from taskward.wire.traces.traceparent import Traceparent
 
 PARENT = Traceparent("a" * 32, "b" * 16, 1)

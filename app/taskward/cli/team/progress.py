@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from taskward.cli.output.formats import short_id
 from taskward.reports import costs
-from taskward.team.spending import budgets
+from taskward.team import budgets
 from taskward.team.status import Status
 from taskward.wire import (
     DEFERRED,

@@ -15,9 +15,9 @@ from taskward.cli.team import progress, spending
 from taskward.client import Client
 from taskward.client.errors import TaskwardError
 from taskward.reports import costs
+from taskward.team import budgets
 from taskward.team.display import Result
 from taskward.team.run_files import RunFiles
-from taskward.team.spending import budgets
 from taskward.team.status import ABOUT_RUNNERS, Status
 from taskward.wire import Attention, AttentionReason, Outcome, RunState, State
 from taskward.wire.text.readable import headline

@@ -22,7 +22,6 @@ _NOT_A_COLOUR = re.compile(
 )
 _HUES = (None, "red", "green", "yellow", "blue", "magenta", "cyan", None)
 _GREY = 8
-CLASSES = {f"t-{name}" for name in (*filter(None, _HUES), "bold", "dim", "italic")}
 
 
 def uncoloured(text: str) -> str:

@@ -1,1 +1,0 @@
-"""What a team's run costs, and the budget that bounds it."""

@@ -1,1 +1,0 @@
-"""OpenTelemetry's protocol, from the receiving end."""
