@@ -138,6 +138,7 @@ def test_a_card_is_that_of_the_tokens_workspace(site):
     for other in (site.client(), site.admin, site.blue.admin):
         refused(other.get(path), 404, "not_found")
     refused(site.client(site.blue.admin_token.replace(".blue", ".red")).get(path), 401, "unauthorized")
+    assert site.client("a gateway's own token").get("/.well-known/agent-card.json").status_code == 200
 
 
 def test_an_open_tab_neither_acts_in_nor_shows_the_workspace_that_another_signs_in_to(site):

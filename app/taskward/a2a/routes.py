@@ -20,6 +20,7 @@ from taskward.web.fast_routes import add_fast_route
 from taskward.web.identity import Authenticated, authenticate
 from taskward.web.origins import server_url
 from taskward.wire import BROADCAST, Code
+from taskward.wire.workspaces.names import DEFAULT, workspace_of
 
 _CARD = "/.well-known/agent-card.json"
 _REST_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -39,8 +40,9 @@ def register(app: FastAPI, options: Options) -> None:
 
 
 async def serve_card(request: Request) -> Response:
-    """With a token, it is the card in that token's workspace. Only those of `default` are public."""
-    is_private = request.headers.get("authorization", "").lower().startswith("bearer ")
+    """Those of `default` are public, whatever token is sent. Another workspace's need one of its tokens."""
+    token = request.headers.get("authorization", "").partition(" ")[2].strip()
+    is_private = workspace_of(token) != DEFAULT
     runtime = (await authenticate(request)).runtime if is_private else request.app.state.runtime
     agent = None
     if name := request.path_params.get("name"):

@@ -25,7 +25,7 @@ from taskward.services.identity import people, sessions
 from taskward.web.context import RequestContext
 from taskward.web.origins import is_own_origin, public_path, server_url
 from taskward.web.problems import REFUSE_WITH
-from taskward.web.workspaces import workspaces_of
+from taskward.web.workspaces import METRICS, workspaces_of
 from taskward.wire import Code, Kind
 from taskward.wire.workspaces.names import DEFAULT, workspace_of
 
@@ -152,6 +152,7 @@ async def _current_session(request: Request, workspaces: Public) -> BrowserSessi
     if secret is None or found is None:
         raise Refusal(Code.UNAUTHORIZED, "Sign in.")
     digest, person = found
+    request.scope[METRICS] = runtime.metrics
     caller = await runtime.identify(digest, Action.OVERSEE)
     if person is not None:
         caller = await _as_listed(runtime, _lists_for(request, runtime.workspace, person), person, caller)

@@ -118,7 +118,7 @@ def _upgrade(database: Database) -> None:
         database.dialect.lift_time_limits(connection)
         known_revision(database.dialect, connection)
         upgrade(database.dialect, connection, HEAD)
-        database.dialect.commit(connection, wake_others=False)
+        database.dialect.commit_with_pulse(connection, wake_others=False)
 
 
 def upgrade(dialect: Dialect, connection: sa.Connection, revision: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ from taskward.dashboard.changes.patches import BadPatch, FileDiff, parse
 from taskward.domain.files import CHUNK_BYTES
 from taskward.domain.limits import MIB
 from taskward.domain.refusals import Refusal
-from taskward.engine.runtime import Runtime
+from taskward.engine.memory import Memory
 from taskward.services import files
 from taskward.services.dashboard.runs import changes
 from taskward.services.dashboard.runs.changes import Commit, Step
@@ -51,23 +52,26 @@ class Diff:
 
 @dataclass
 class _Kept:
-    diffs: LRUCache[tuple[str, str], Diff] = field(
+    """Of one process. Its workspaces share the room, and each key begins with the workspace."""
+
+    diffs: LRUCache[tuple[str, str, str], Diff] = field(
         default_factory=lambda: LRUCache(KEPT_BYTES, getsizeof=lambda diff: min(diff.size, KEPT_BYTES))
     )
-    # One diff is made at a time, which bounds the memory, and lets readers of the same one share the work.
-    making: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # Each workspace makes one at a time, which bounds the memory, and lets readers of a diff share the work.
+    making: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
 
-_KEPT: WeakKeyDictionary[Runtime, _Kept] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[Memory, _Kept] = WeakKeyDictionary()
 
 
 async def of(http: RequestContext, steps: Sequence[Step]) -> Diff:
     """The net diff of commits that follow one another. What has landed never changes."""
     if not steps:
         return Diff([])
-    kept, key = _KEPT.setdefault(http.runtime, _Kept()), (steps[0].task_id, steps[-1].task_id)
+    kept, workspace = _KEPT.setdefault(http.runtime.memory, _Kept()), http.runtime.workspace
+    key = workspace, steps[0].task_id, steps[-1].task_id
     if key not in kept.diffs:
-        async with kept.making:
+        async with kept.making[workspace]:
             if key not in kept.diffs:
                 kept.diffs[key] = await _make(http, steps)
     return kept.diffs[key]

@@ -106,7 +106,7 @@ class Dialect(ABC):
         connection.exec_driver_sql("COMMIT")
 
     def commit_with_pulse(self, connection: sa.Connection, *, wake_others: bool) -> None:
-        """Commits a `Transaction`. A migration and a copy use `commit`."""
+        """Tells the other processes that serve a workspace of the commit. A copy uses `commit`."""
         self.commit(connection, wake_others=wake_others)
 
     def set_up_writer(self, connection: sa.Connection) -> None:  # noqa: B027
