@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 from structlog.testing import capture_logs
 
-from harness.waiting import until
 from taskward.calls import authorization
 from taskward.domain.attention import AttentionRequest
 from taskward.domain.fields import PageRequest
@@ -147,11 +146,10 @@ def test_a_server_that_starts_after_the_clock_was_set_back_cuts_each_lease_to_it
     with World(world.url) as restarted:
         timers = TimerThread(restarted.database, Schedule())
         with restarted.database.read() as tx:
-            timers.start(tx.ledger)
-        try:
-            until(lambda: 50 < seconds_left(restarted, task) <= 60, "the lease to be cut")
-        finally:
-            timers.stop(5)
+            timers.started(tx.ledger)
+        timers.tick()
+
+        assert 50 < seconds_left(restarted, task) <= 60
 
 
 def test_a_damaged_row_stops_neither_writes_nor_other_leases_from_following(world, step):

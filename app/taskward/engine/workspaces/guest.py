@@ -100,10 +100,12 @@ class Guest:
     async def _live(self) -> None:
         WORKSPACE.set(self.name)
         while True:
-            if (runtime := await self._try_to_open()) is not None:
-                await self._serve(runtime)
-                if self._closing.is_set():
-                    return
+            try:
+                await self._serve(await asyncio.wrap_future(self._default.commons.threads.submit(self._open)))
+            except Exception as error:
+                self._note_fault(error)
+            if self._closing.is_set():
+                return
             self.tried.set()
             await asyncio.sleep(_SOONEST_RETRY_SECONDS)
             with suppress(TimeoutError):
@@ -142,16 +144,12 @@ class Guest:
             except Exception:
                 continue  # The timers log the cause.
 
-    async def _try_to_open(self) -> Runtime | None:
-        try:
-            return await asyncio.wrap_future(self._default.commons.threads.submit(self._open))
-        except Exception as error:
-            known = isinstance(error, DatabaseRefused | Unavailable)
-            fault = str(error) if known else f"It failed with {type(error).__name__}; see the server's log."
-            if fault != self.fault:
-                log.error("workspace_unavailable", **({"cause": fault} if known else {"exc_info": error}))
-            self.fault = fault
-            return None
+    def _note_fault(self, error: Exception) -> None:
+        known = isinstance(error, DatabaseRefused | Unavailable)
+        fault = str(error) if known else f"It failed with {type(error).__name__}; see the server's log."
+        if fault != self.fault:
+            log.error("workspace_unavailable", **({"cause": fault} if known else {"exc_info": error}))
+        self.runtime, self.fault = None, fault
 
     def _open(self) -> Runtime:
         database, before = self._default.database.for_workspace(self.name), WORKSPACE.set(self.name)

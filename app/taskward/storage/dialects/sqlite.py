@@ -206,7 +206,12 @@ class WorkspaceFile(Sqlite):
         return None if inode == self._inode else f"{self.file} was replaced while it was open."
 
     def commit_with_pulse(self, connection: sa.Connection, *, wake_others: bool) -> None:
+        # Before it too, in case this process is killed between the commit and the second.
+        self._pulse()
         self.commit(connection, wake_others=wake_others)
+        self._pulse()
+
+    def _pulse(self) -> None:
         # The system's own stamp is too coarse to tell two commits apart.
         with suppress(OSError):
             os.utime(self.file, ns=(time.time_ns(),) * 2)
