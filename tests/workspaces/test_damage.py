@@ -5,6 +5,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+from harness import metrics
+from harness.databases import Database
 from harness.servers import ok, refused
 from harness.waiting import until
 from taskward.storage.migrations import HEAD
@@ -93,3 +97,27 @@ def test_a_damaged_one_shows_its_fault_and_comes_back_once_restored(deployment, 
         cure()
         assert until(lambda damaged=damaged: subjects(damaged), "it to come back") == ["a-team"]
         assert not fault()
+
+
+@pytest.mark.only("sqlite")
+def test_a_corrupt_page_closes_it_and_never_replaces_a_good_backup(deployment, start_server, tmp_path):
+    server, store = start_server(deployment.url), deployment.store("a-team")
+    damaged, backup = server.client(deployment.tokens["a-team"]), tmp_path / "nightly.db"
+    assert server.command("backup", backup).returncode == 0
+    server.stop()
+    [(page,)] = store.sql("SELECT rootpage FROM sqlite_master WHERE name = 'tasks'")
+    with store.file.open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"garbage!" * 512)
+    server.start()
+
+    until(lambda: "can't be opened" in damaged.get("/v1/tasks").text, "it to be closed")
+
+    assert metrics.samples(server)["taskward_damaged_workspaces"] == 1
+    refused(damaged.post("/v1/tasks", json={"to": "*", "subject": "Lost"}), 503, "unavailable")
+    for command in (["backup", backup], ["workspace", "restore", " A-Team"]):
+        done = server.command(*command)
+        assert (done.returncode, "malformed" in done.stderr) == (3, True)
+    assert Database(f"sqlite:///{backup}.workspaces/a-team.db.stale").sql("SELECT count(*) FROM tasks") == [
+        (1,)
+    ]

@@ -21,6 +21,7 @@ from taskward.domain.identity.caller import token_hash
 from taskward.domain.refusals import Refusal, Unavailable
 from taskward.engine.runtime import Runtime
 from taskward.services.identity import sessions
+from taskward.variables import unwrapped
 from taskward.web.origins import public_path, server_url
 from taskward.web.workspaces import workspaces_of
 from taskward.wire import Code
@@ -58,7 +59,7 @@ async def sign_in(request: Request, workspaces: Public) -> Response:
         if len(body := body + data) > _LONGEST_FORM:
             raise Refusal(Code.TOO_LARGE, "That is too long to be a token.")
     form = dict(parse_qsl(body.decode(errors="replace")))
-    return await _enter(request, form.get("token", "").strip(), form.get("next", ""), is_link=False)
+    return await _enter(request, unwrapped(form.get("token", "")), form.get("next", ""), is_link=False)
 
 
 @router.post("/sign-out")

@@ -1,7 +1,7 @@
 """What a server process counts for one workspace. No label ever holds a caller's text."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
@@ -79,7 +79,15 @@ class Metrics:
             name: Histogram(f"taskward_{name}", meaning, buckets=buckets, registry=registry)
             for name, (meaning, buckets) in MEASURED.items()
         }
+        self._damaged = Gauge(
+            "taskward_damaged_workspaces",
+            "Workspaces that this process can't open.",
+            registry=registry if of_process else None,
+        )
         self._request_series: dict[tuple[str, str, int], Histogram] = {}
+
+    def count_damaged_workspaces(self, count: Callable[[], int]) -> None:
+        self._damaged.set_function(count)
 
     def observe_request(self, method: str, route: str, status: int, seconds: float) -> None:
         labels = (method, route, status)

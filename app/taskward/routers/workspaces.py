@@ -1,5 +1,7 @@
 """Workspaces. Every route here is for the built-in `admin` alone."""
 
+from contextlib import suppress
+
 import msgspec
 from fastapi import Response
 from msgspec.structs import replace
@@ -8,7 +10,7 @@ from taskward import wire
 from taskward.domain.fields import Nothing, PageRequest
 from taskward.domain.identity.workspaces import NewWorkspace
 from taskward.domain.names import ADMIN
-from taskward.domain.refusals import invalid, not_found
+from taskward.domain.refusals import Unavailable, invalid, not_found
 from taskward.engine.workspaces.current import WORKSPACE
 from taskward.routers.table import Routes
 from taskward.services import workspaces
@@ -79,13 +81,18 @@ async def restore_workspace(http: Authenticated) -> Response:
 async def _set_archived(http: RequestContext, *, archived: bool) -> Response:
     await http.body(Nothing)
     workspace = await http.run(workspaces.set_archived, http.path("name"), archived)
-    await workspaces_of(http.request).read_list()
-    return http.reply(workspace)
+    await (host := workspaces_of(http.request)).read_list()
+    if not archived:
+        # So that the reply has the fault, if it doesn't open.
+        with suppress(Unavailable):
+            await host.named(workspace.name)
+        WORKSPACE.set(http.runtime.workspace)
+    return http.reply(host.with_fault(workspace))
 
 
 async def _with_token(http: RequestContext, workspace: wire.Workspace) -> wire.WorkspaceAccess:
     if workspace.archived_at is not None:
-        raise invalid("name", "is of an archived workspace; restore it first")
+        raise invalid("name", f"is `{workspace.name}`, which is archived; restore it first")
     runtime = await workspaces_of(http.request).named(workspace.name)
     # The request is still one of `default`, and so are its lines in the log.
     WORKSPACE.set(http.runtime.workspace)

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from taskward.calls.problems import failure
 from taskward.domain.refusals import Refusal, Unavailable
 from taskward.engine.metrics import Metrics
+from taskward.engine.workspaces.guest import Closed
 from taskward.web.bodies import ROOM, give_back_room
 from taskward.web.paths import routable
 from taskward.web.problems import REFUSE_WITH, problem_reply
@@ -74,6 +75,11 @@ class RequestMiddleware:
             return error
         if isinstance(error, asyncio.CancelledError):
             return Refusal(Code.UNAVAILABLE, f"The server is stopping. {_RETRY}")
+        if isinstance(error, Closed):
+            advice = (
+                "If that lasts, tell whoever runs this server: `taskward workspace list` shows the cause."
+            )
+            return Refusal(Code.UNAVAILABLE, f"The workspace can't be opened just now. {advice}")
         if isinstance(error, Unavailable):
             if time.monotonic() - self._warned_at > 10:
                 self._warned_at = time.monotonic()

@@ -64,6 +64,8 @@ class Database:
         # How often the database has failed this process.
         self.outages = 0
         self.commits = 0
+        # Whether a statement has come upon a corrupt page.
+        self.met_corruption = False
         # Called after each of this process's commits, in their order.
         self.on_commit: Callable[[Transaction], None] = lambda tx: None
         # Called in the first write after the clock has stepped. Without it, this process keeps the old time.
@@ -246,6 +248,8 @@ class Database:
             if (cause := _outage(error)) is None:
                 raise
             self.outages += 1
+            name = getattr(getattr(error, "orig", None), "sqlite_errorname", None)
+            self.met_corruption |= name == "SQLITE_CORRUPT"
             raise (Busy if is_busy(error) else Unavailable)(cause) from None
 
     def _shared_directory(self, version: int) -> dict[Any, Any]:

@@ -72,6 +72,7 @@ def test_export_and_import_follow_the_flag_and_else_the_token(deployment, taskwa
     assert "1 task of the workspace a-team" in taskward("export", file, token=token).stdout
     assert json.loads(file.read_text())["subject"] == "a-team"
     assert taskward("import", file, "--workspace", "b-team", token=token).returncode == 0
+    assert taskward("import", file, token=token.rpartition(".")[0]).returncode == 2
     unknown = taskward("import", file, "--workspace", "../x")
 
     assert (unknown.returncode, "There is no workspace `../x`" in unknown.stderr) == (2, True)

@@ -32,7 +32,7 @@ def test_a_workspace_is_added_listed_archived_and_restored(taskward, token, monk
         return next(row.split()[1] for row in taskward("workspace", "list").ok().splitlines() if name in row)
 
     assert "exists already" in taskward("workspace", "add", name.upper()).error(3)
-    assert "letters a to z" in taskward("workspace", "add", "a/b").error(3)
+    assert "Try equipe-cafe." in taskward("workspace", "add", "Équipe Café").error(3)
     taskward("workspace", "archive", name).ok()
     assert status() == "archived"
     with monkeypatch.context() as inside:

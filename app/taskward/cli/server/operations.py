@@ -119,7 +119,7 @@ def import_tasks(
     with (
         tempfile.TemporaryFile() as copy,
         _database(prepare=lambda database: None) as default,
-        workspaces.opened(default, name, to_write=True) as database,
+        workspaces.opened(default, workspace, to_write=True) as database,
     ):
         copy.writelines(
             b"%d %s\n" % (number, line.encode()) for number, line in text_files.numbered_lines(file)
@@ -161,7 +161,10 @@ def export_tasks(
     from taskward.services.operations.transfer import export_lines
 
     name = workspaces.chosen(workspace)
-    with _database(reads_only=True) as default, workspaces.opened(default, name, to_write=False) as database:
+    with (
+        _database(reads_only=True) as default,
+        workspaces.opened(default, workspace, to_write=False) as database,
+    ):
         if file == text_files.STANDARD_STREAM:
             count = _write(export_lines(database), sys.stdout.buffer)
         elif file.exists() and not file.is_file():

@@ -70,12 +70,17 @@ def chosen(option: str | None) -> str:
 
 
 @contextmanager
-def opened(default: "Database", name: str, *, to_write: bool) -> Iterator["Database"]:
+def opened(default: "Database", option: str | None, *, to_write: bool) -> Iterator["Database"]:
     """For a command that works on one."""
     from taskward.repository.operations import stores
     from taskward.storage.migrations import HEAD, require_current, sound_revision
 
-    if name == DEFAULT:
+    if (name := chosen(option)) == DEFAULT:
+        exists = default.dialect.file is None or default.dialect.file.exists()
+        # These commands don't authenticate, so a token that was cut short would pass for one of `default`.
+        if option is None and read_variable("TASKWARD_TOKEN") and exists and stores.listed_in(default):
+            advice = "Give --workspace NAME, which may be `default`."
+            raise Failure(f"TASKWARD_TOKEN names no workspace, and there are several. {advice}", Status.USAGE)
         yield default
         return
     require_current(default)

@@ -1,20 +1,31 @@
 """The `workspace` commands."""
 
+import re
 import sys
+import unicodedata
 from typing import Annotated
 
 import typer
 
 from taskward.cli.output import terminal
+from taskward.cli.output.failures import Failure
 from taskward.cli.session.connection import Connection
+from taskward.client.errors import InvalidRequest
 from taskward.wire import Workspace, WorkspaceAccess
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as payments.")]
+Name = Annotated[
+    str, typer.Argument(metavar="NAME", help="Such as payments.", callback=lambda name: name.strip())
+]
 
 
 def add(connection: Connection, name: Name) -> None:
     """Make a workspace, and print its first operator's token."""
-    access = connection.client.create_workspace(name)
+    try:
+        access = connection.client.create_workspace(name)
+    except InvalidRequest as refusal:
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+        near = "-".join(re.findall("[a-z0-9]+", letters))[:40]
+        raise Failure(f"{name!r}: {refusal}" + f" Try {near}." * bool(near)) from None
     _print_token(connection, access, f"Added workspace {access.name}, with the operator {access.operator}.")
 
 
@@ -48,6 +59,8 @@ def archive(connection: Connection, name: Name) -> None:
 def restore(connection: Connection, name: Name) -> None:
     """Bring back an archived workspace, with its tokens."""
     workspace = connection.client.restore_workspace(name)
+    if workspace.fault:
+        raise Failure(f"Workspace {workspace.name} is no longer archived, but is damaged: {workspace.fault}")
     connection.result(workspace, f"Workspace {workspace.name} is active, and its tokens work.")
 
 

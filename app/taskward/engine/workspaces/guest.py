@@ -18,6 +18,7 @@ from taskward.engine.runtime import Runtime
 from taskward.engine.timers import Schedule
 from taskward.engine.workspaces.current import WORKSPACE
 from taskward.storage.clock import uptime
+from taskward.storage.database import Database
 from taskward.storage.errors import Damaged, DatabaseRefused
 from taskward.storage.migrations import HEAD, migrate_workspace, sound_revision
 from taskward.storage.transaction import Ledger, Transaction
@@ -34,6 +35,10 @@ _CHECK_SECONDS = 1
 _RETRY_SECONDS, _SOONEST_RETRY_SECONDS = 30, 1
 
 
+class Closed(Unavailable):
+    """The workspace is not open, so nothing of the request was done."""
+
+
 class Guest:
     def __init__(self, name: str, default: Runtime, schedule: Schedule, beside: Beside) -> None:
         self.name = name
@@ -42,6 +47,8 @@ class Guest:
         self.tried = asyncio.Event()
         self._default, self._schedule, self._beside = default, schedule, beside
         self._wanted, self._closing = asyncio.Event(), asyncio.Event()
+        # Set from meeting a corrupt page until the whole store has been read and found sound.
+        self._suspect = False
         self._pulse: int | None = None
         self._hanging_up: Future[None] | None = None
         # Of its last rest: when it ends, as an uptime, and its store's offset of the clock.
@@ -54,7 +61,7 @@ class Guest:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.tried.wait(), self._default.database.dialect.lock_timeout)
         if self.runtime is None:
-            raise Unavailable(self.fault or f"the workspace {self.name} is being opened or migrated")
+            raise Closed(self.fault or f"the workspace {self.name} is being opened or migrated")
         self.runtime.pace.stir()
         return self.runtime
 
@@ -132,7 +139,12 @@ class Guest:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             await runtime.pace.awake()
+            self._suspect |= runtime.database.met_corruption
             try:
+                if self._suspect:
+                    await asyncio.wrap_future(
+                        self._default.commons.threads.submit(self._check_pages, runtime.database)
+                    )
                 checking = self._default.commons.threads.submit(sound_revision, runtime.database)
                 if await asyncio.wrap_future(checking) != HEAD:
                     raise Damaged("An older backup has been restored, and is being migrated.")
@@ -151,9 +163,15 @@ class Guest:
             log.error("workspace_unavailable", **({"cause": fault} if known else {"exc_info": error}))
         self.runtime, self.fault = None, fault
 
+    def _check_pages(self, database: Database) -> None:
+        database.dialect.check_pages()
+        self._suspect = database.met_corruption = False
+
     def _open(self) -> Runtime:
         database, before = self._default.database.for_workspace(self.name), WORKSPACE.set(self.name)
         try:
+            if self._suspect:
+                self._check_pages(database)
             migrate_workspace(database)
             return self._default.for_workspace(database, self._schedule)
         except BaseException:

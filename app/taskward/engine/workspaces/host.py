@@ -59,6 +59,9 @@ class Workspaces:
             self.default.on_directory_change = self._list_is_stale.set
             self.default.on_commit_elsewhere = self._hear_of_commit
             self._list_is_stale.set()
+            self.default.metrics.count_damaged_workspaces(
+                lambda: sum(bool(each.fault) for each in self._guests.values())
+            )
             loops = self._follow_list(), self._open_all(), self._ring(), self._take_pulses()
             polling = [asyncio.create_task(each) for each in loops]
             try:

@@ -156,5 +156,8 @@ class Dialect(ABC):
     def compact(self) -> None:
         raise DatabaseRefused("`compact` rewrites SQLite databases only. For PostgreSQL, use VACUUM FULL.")
 
+    def check_pages(self) -> None:  # noqa: B027
+        """Reads the whole store, and raises `Damaged` if any of it is corrupt."""
+
     def back_up(self, target: Path) -> None:
         raise DatabaseRefused("`backup` copies SQLite databases only. For PostgreSQL, use pg_dump.")

@@ -139,12 +139,21 @@ class Sqlite(Dialect):
         except sqlite3.Error as error:
             raise DatabaseRefused(f"Could not compact {self.location}: {error}.") from None
 
+    def check_pages(self) -> None:
+        try:
+            with closing(self._file.connect()) as connection:
+                _check_pages(connection)
+        except sqlite3.Error as error:
+            raise Damaged(f"Cannot use {self.location}: {error}. Restore a backup.") from None
+
     def back_up(self, target: Path) -> None:
         try:
             with closing(self._file.connect()) as source, closing(sqlite3.connect(target)) as copy:
                 # One step copies one snapshot. Copying in several starts again after each write.
                 source.backup(copy)
                 copy.execute("PRAGMA journal_mode=DELETE")
+                # Pages are copied as they are, and a spoilt copy must not take a good one's place.
+                _check_pages(copy)
         except sqlite3.Error as error:
             raise DatabaseRefused(f"Could not copy {self.location}: {error}.") from None
 
@@ -215,6 +224,11 @@ class WorkspaceFile(Sqlite):
         # The system's own stamp is too coarse to tell two commits apart.
         with suppress(OSError):
             os.utime(self.file, ns=(time.time_ns(),) * 2)
+
+
+def _check_pages(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        raise sqlite3.DatabaseError("database disk image is malformed")
 
 
 def workspaces_folder(default_file: Path) -> Path:
