@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.docs import state_diagram
@@ -13,7 +17,8 @@ def test_each_example_prints_what_the_comment_under_it_says(start_server, tmp_pa
     script = "".join(shell_blocks(GUIDE.with_name(page).read_text()))
     promised = [line.removeprefix("# ") for line in script.splitlines() if line.startswith("# ")]
 
-    printed = run_against(server.url, script, server.environment(), tmp_path)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    printed = run_against(server.url, script, server.environment() | {"PATH": path}, tmp_path)
 
     assert promised
     assert printed.splitlines() == promised

@@ -139,7 +139,8 @@ class Settings(BaseSettings):
         for name in _FOR_A_WORKSPACE:
             for workspace, value in variables.by_workspace(_PREFIX + name.upper(), os.environ).items():
                 own[workspace][name] = value
-        found = {DEFAULT: self}
+        # A copy, or settings would hold themselves and could not be compared.
+        found = {DEFAULT: self.model_copy()}
         for workspace, given in own.items():
             withheld = {} if workspace == DEFAULT else dict.fromkeys(_OF_DEFAULT_ALONE, "")
             found[workspace] = self._checked(workspace, **(self.model_dump() | withheld | given))

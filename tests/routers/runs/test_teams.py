@@ -82,10 +82,12 @@ def test_a_run_takes_from_its_team_what_its_request_leaves_out(server):
 
 def test_a_run_has_no_turn_and_no_task_until_it_is_taken(server, replica):
     team, admin = Named(server), server.admin
-    with Pending(admin, "GET", "/v1/events", cursor=admin.head_cursor(), wait=20) as standing:
+    with Pending(admin, "GET", "/v1/events", cursor=(cursor := admin.head_cursor()), wait=20) as standing:
         settle(server)
         run = ok(team.start(), 201)
-        assert ("RUN_CREATED", run["id"]) in [(e["type"], e["runId"]) for e in ok(standing.reply())["items"]]
+        # On a shared server, another test's timer may have answered the poll first.
+        assert ok(standing.reply())["items"]
+    assert ("RUN_CREATED", run["id"]) in [(e["type"], e["runId"]) for e in admin.events(cursor)]
     path = f"/v1/runs/{run['id']}"
     assert run["awaitingRepository"]
     assert team.lead.post(f"{path}/turns").status_code == 204
