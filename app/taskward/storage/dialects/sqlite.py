@@ -177,6 +177,10 @@ class WorkspaceFile(Sqlite):
         shared = {"compiled_cache": self._default._shared_statements}
         return sa.Engine(pool, model.dialect, model.url, hide_parameters=True, execution_options=shared)
 
+    def close_pool(self, pool: sa.Engine) -> None:
+        """The engine keeps its pool, so a connection that is in use now is closed the next time."""
+        pool.pool.dispose()
+
     def create_store(self, connect: Callable[[], AbstractContextManager[sa.Connection]]) -> None:
         try:
             self._file.create()
