@@ -22,7 +22,9 @@ def test_one_field_takes_an_interval_or_a_cron_line():
 
 def test_a_goal_is_scheduled_triggered_paused_and_deleted_from_a_phone(site, visit):
     team, name = new_team(site), unique("nightly")
-    page = visit(site, site.admin, tolerating=["status of 422", "status of 409"], timezone_id="Asia/Tokyo")
+    # The page's live refresh may come between the deletion and the way back to the list.
+    refusals = ["status of 422", "status of 409", "status of 404"]
+    page = visit(site, site.admin, tolerating=refusals, timezone_id="Asia/Tokyo")
     page.set_viewport_size({"width": 360, "height": 740})
     go(page, "Schedules")
     new = form(page, "Schedule the goal")
