@@ -1,5 +1,6 @@
 """The real agent CLIs that `make interop` installs, in a scratch home and with a scripted model."""
 
+import glob
 import json
 import os
 import shlex
@@ -107,4 +108,5 @@ def settled(team, task):
 
 def waits_at_the_gate(person):
     """Whether the guard holds one of that person's tool calls."""
-    return any(Path(person.environment["TMPDIR"]).glob("*/*.ticket"))
+    # Unlike `Path.glob`, this passes over a folder that is removed while it looks.
+    return any(glob.iglob("*/*.ticket", root_dir=person.environment["TMPDIR"]))
