@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from taskward.cli.input.values import UNITS
+from taskward.wire import Priority
 from taskward.wire.text.sums import read_dollars
 
 Body = Annotated[str | None, typer.Option(metavar="TEXT", help="The task in full.")]
@@ -14,6 +15,12 @@ BodyFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Read the body from a file; - is standard input.")
 ]
 Input = Annotated[str | None, typer.Option(metavar="JSON", help="Any JSON, or @FILE.")]
+Metadata = Annotated[str | None, typer.Option(metavar="JSON", help="An object, or @FILE.")]
+InQueue = Annotated[str | None, typer.Option(metavar="NAME", help="If not the queue `default`.")]
+TaskPriority = Annotated[Priority | None, typer.Option(help="Claims take the highest first.")]
+RequiresPlan = Annotated[
+    bool, typer.Option("--requires-plan", help="It completes only with an approved plan.")
+]
 States = Annotated[
     list[str] | None, typer.Option("--state", metavar="STATE", help="Such as failed. Repeatable.")
 ]

@@ -15,7 +15,11 @@ from taskward.cli.input.options import (
     BodyFile,
     Context,
     Input,
+    InQueue,
     MaxAttempts,
+    Metadata,
+    RequiresPlan,
+    TaskPriority,
     amount,
     duration,
 )
@@ -27,7 +31,7 @@ from taskward.cli.schedules.commands import warn_if_unserved
 from taskward.cli.session.connection import Connection
 from taskward.client import Client
 from taskward.client.errors import InvalidRequest, NotFound, UnknownRecipient
-from taskward.wire import CatchUp, Overlap, Priority, Schedule
+from taskward.wire import CatchUp, Overlap, Schedule
 from taskward.wire.text import schedules as words
 from taskward.wire.text.wording import dollars
 
@@ -81,14 +85,12 @@ def add(
     body: Body = None,
     body_file: BodyFile = None,
     input: Input = None,
-    metadata: Annotated[str | None, typer.Option(metavar="JSON", help="An object, or @FILE.")] = None,
-    queue: Annotated[str | None, typer.Option(metavar="NAME", help="If not the queue `default`.")] = None,
-    priority: Annotated[Priority | None, typer.Option(help="Claims take the highest first.")] = None,
+    metadata: Metadata = None,
+    queue: InQueue = None,
+    priority: TaskPriority = None,
     context: Context = None,
     ttl: Annotated[float | None, duration("--ttl", "Expire each task after this long.")] = None,
-    requires_plan: Annotated[
-        bool, typer.Option("--requires-plan", help="It completes only with an approved plan.")
-    ] = False,
+    requires_plan: RequiresPlan = False,
     max_attempts: MaxAttempts = None,
     accept_late_release: AcceptLateRelease = False,
 ) -> None:

@@ -14,9 +14,13 @@ from taskward.cli.input.options import (
     BodyFile,
     Context,
     Input,
+    InQueue,
     InRun,
     Key,
     MaxAttempts,
+    Metadata,
+    RequiresPlan,
+    TaskPriority,
     duration,
 )
 from taskward.cli.input.text_files import STANDARD_STREAM
@@ -33,7 +37,7 @@ from taskward.client.errors import (
     UnknownRecipient,
     WaitTimeout,
 )
-from taskward.wire import Priority, State, Task
+from taskward.wire import State, Task
 from taskward.wire.text.readable import excerpt
 
 _REASON_LENGTH = 400
@@ -48,9 +52,9 @@ def send(
     body: Body = None,
     body_file: BodyFile = None,
     input: Input = None,
-    metadata: Annotated[str | None, typer.Option(metavar="JSON", help="An object, or @FILE.")] = None,
-    queue: Annotated[str | None, typer.Option(metavar="NAME", help="If not the queue `default`.")] = None,
-    priority: Annotated[Priority | None, typer.Option(help="Claims take the highest first.")] = None,
+    metadata: Metadata = None,
+    queue: InQueue = None,
+    priority: TaskPriority = None,
     context: Context = None,
     ttl: Annotated[float | None, duration("--ttl", "Expire the task after this long, such as 15m.")] = None,
     expires_at: Annotated[
@@ -60,9 +64,7 @@ def send(
     depends_on: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Start only after this task completes. Repeatable.")
     ] = None,
-    requires_plan: Annotated[
-        bool, typer.Option("--requires-plan", help="It completes only with an approved plan.")
-    ] = False,
+    requires_plan: RequiresPlan = False,
     max_attempts: MaxAttempts = None,
     accept_late_release: AcceptLateRelease = False,
     key: Key = None,
