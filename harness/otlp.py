@@ -1,12 +1,12 @@
 """An OTLP/HTTP receiver on loopback."""
 
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from harness.loopback import LoopbackServer
 from harness.waiting import until
 
 
@@ -27,33 +27,15 @@ class Received:
     workspace: str
 
 
-class Collector(ThreadingHTTPServer):
-    """It holds its port from the start, and refuses connections until `open()`.
-
-    It answers with `status`, but only while `answering` is set. It decodes nothing until it is asked.
-    """
+class Collector(LoopbackServer):
+    """It answers with `status`, but only while `answering` is set. It decodes nothing until it is asked."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler, bind_and_activate=False)
-        self.socket.bind(self.server_address)
-        self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}"
         self.variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": self.url, "no_proxy": "127.0.0.1"}
         self.status, self.requests, self.bodies = 200, [], []
-        self.answering, self._open = threading.Event(), False
-        self.answering.set()
         self._decoded = []
-
-    def open(self):
-        self.server_activate()
-        self._open = True
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.answering.set()
-        if self._open:
-            self.shutdown()
-        self.server_close()
 
     def spans(self, trace_id=None):
         self._decoded += [list(_decode(body)) for body in self.bodies[len(self._decoded) :]]

@@ -1,12 +1,12 @@
 """A webhook receiver on loopback."""
 
 import json
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+from harness.loopback import LoopbackServer
 from harness.waiting import until
 
 
@@ -19,34 +19,15 @@ class Notification:
     from_port: int
 
 
-class Receiver(ThreadingHTTPServer):
-    """It holds its port from the start, and refuses connections until `open()`.
-
-    It answers with each of `statuses` and then with 200, but only while `answering` is set.
-    """
+class Receiver(LoopbackServer):
+    """It answers with each of `statuses` and then with 200, but only while `answering` is set."""
 
     request_queue_size = 512
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler, bind_and_activate=False)
-        self.socket.bind(self.server_address)
-        self.port = self.socket.getsockname()[1]
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.port}/hook"
         self.statuses, self.headers, self.received = [], {}, []
-        self.answering, self._open = threading.Event(), False
-        self.answering.set()
-
-    def open(self):
-        self.server_activate()
-        self._open = True
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.answering.set()
-        if self._open:
-            self.shutdown()
-        self.server_close()
 
     @property
     def accepted(self):
