@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
+from typing import TypeVar
 
 import structlog
 
@@ -24,6 +26,8 @@ from taskward.storage.migrations import HEAD, migrate_workspace, sound_revision
 from taskward.storage.transaction import Ledger, Transaction
 
 log = structlog.get_logger()
+
+R = TypeVar("R")
 
 # What runs beside each workspace's runtime, such as its senders.
 Beside = Callable[[Runtime], AbstractAsyncContextManager[object]]
@@ -108,7 +112,7 @@ class Guest:
         WORKSPACE.set(self.name)
         while True:
             try:
-                await self._serve(await asyncio.wrap_future(self._default.commons.threads.submit(self._open)))
+                await self._serve(await self._in_thread(self._open))
             except Exception as error:
                 self._note_fault(error)
             if self._closing.is_set():
@@ -142,19 +146,18 @@ class Guest:
             self._suspect |= runtime.database.met_corruption
             try:
                 if self._suspect:
-                    await asyncio.wrap_future(
-                        self._default.commons.threads.submit(self._check_pages, runtime.database)
-                    )
-                checking = self._default.commons.threads.submit(sound_revision, runtime.database)
-                if await asyncio.wrap_future(checking) != HEAD:
+                    await self._in_thread(partial(self._check_pages, runtime.database))
+                if await self._in_thread(partial(sound_revision, runtime.database)) != HEAD:
                     raise Damaged("An older backup has been restored, and is being migrated.")
             except Damaged as error:
-                log.error("workspace_unavailable", cause=str(error))
-                self.runtime, self.fault = None, str(error)
+                self._note_fault(error)
                 self._wanted.set()
                 return
             except Exception:
                 continue  # The timers log the cause.
+
+    def _in_thread(self, work: Callable[[], R]) -> asyncio.Future[R]:
+        return asyncio.wrap_future(self._default.commons.threads.submit(work))
 
     def _note_fault(self, error: Exception) -> None:
         known = isinstance(error, DatabaseRefused | Unavailable)

@@ -20,7 +20,7 @@ from taskward.engine.workspaces.guest import Beside, Guest
 from taskward.repository.workspaces import workspaces
 from taskward.services.workspaces import build_store
 from taskward.storage.errors import DatabaseRefused
-from taskward.storage.transaction import Ledger, Transaction
+from taskward.storage.transaction import Ledger
 from taskward.wire import Code
 from taskward.wire.workspaces.names import DEFAULT, workspace_of
 
@@ -175,7 +175,6 @@ class Workspaces:
         database, steps = self.default.database, None
 
         def look(names: set[str]) -> tuple[Ledger, Mapping[str, int]]:
-            tx: Transaction
             with database.read() as tx:
                 return tx.ledger, tx.pulses(names)
 

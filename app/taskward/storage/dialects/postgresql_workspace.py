@@ -107,6 +107,3 @@ class WorkspaceSchema(Postgresql):
                 driver: Any = connection.connection.driver_connection
                 driver.prepare_threshold = None
         connection.close()
-
-    def listen_for_commits(self) -> None:  # type: ignore[override]
-        """`default` listens for all."""
